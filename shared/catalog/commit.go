@@ -1,0 +1,161 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/siltdb/silt/shared/fault"
+	"github.com/siltdb/silt/shared/host"
+	"github.com/siltdb/silt/shared/inbox"
+	"github.com/siltdb/silt/shared/layout"
+	"github.com/siltdb/silt/shared/objstore"
+)
+
+const (
+	recentCommits = 16
+	// commitAttempts is far more than contention among a few jobs takes.
+	commitAttempts = 30
+)
+
+// ErrOvertaken is a commit whose inputs another job has dealt with first, or
+// whose job began too long ago. Nothing was committed; the job should plan again.
+var ErrOvertaken = errors.New("another job came first")
+
+// Txn is one attempt at a commit: the next HEAD, and the pages that it needs.
+// Its methods only read, so an attempt that loses the race has changed nothing.
+type Txn struct {
+	// Head starts as a copy of the current one. Its slices are shared.
+	Head Head
+
+	catalog *Catalog
+	unit    layout.Unit
+	epoch   uint64
+	trash   Trash
+	pages   []stagedPage
+}
+
+type stagedPage struct {
+	name string
+	data []byte
+}
+
+// Commit applies change to the unit's HEAD by compare-and-swap, for a job that
+// began in epoch. change runs again, on the newer HEAD, whenever another commit
+// gets in first. After an error other than ErrOvertaken the outcome is unknown.
+func (c *Catalog) Commit(ctx context.Context, unit layout.Unit, epoch uint64, change func(*Txn) error) error {
+	id := c.host.Uint64()
+	var (
+		seen    uint64
+		lastErr error
+	)
+	for attempt := range commitAttempts {
+		current, err := c.read(ctx, unit)
+		switch {
+		case err != nil:
+			return err
+		case slices.Contains(current.head.Commits, id):
+			return nil // Our own swap was in the way of its retry.
+		case current.head.Version == seen && errors.Is(lastErr, objstore.ErrNotFound):
+			return lost(lastErr)
+		case epoch < current.head.MinEpoch:
+			return fmt.Errorf("%w: garbage collection has passed epoch %d", ErrOvertaken, epoch)
+		}
+		seen, lastErr = current.head.Version, c.attempt(ctx, unit, epoch, id, current, change)
+		if !errors.Is(lastErr, objstore.ErrPrecondition) && !errors.Is(lastErr, objstore.ErrNotFound) {
+			return lastErr
+		}
+		if err := host.Backoff(ctx, c.host, attempt); err != nil {
+			return err
+		}
+	}
+	return fault.Unavailable.Errorf("%s changed under %d attempts to commit", unit.Catalog(HeadName), commitAttempts)
+}
+
+func (c *Catalog) attempt(ctx context.Context, unit layout.Unit, epoch, id uint64, current stored, change func(*Txn) error) error {
+	tx := &Txn{Head: *current.head, catalog: c, unit: unit, epoch: epoch, trash: Trash{Time: c.host.Now().UnixMilli()}}
+	if err := change(tx); err != nil {
+		return err
+	}
+	next, err := tx.finish(id)
+	if err != nil {
+		return err
+	}
+	err = c.host.Each(len(tx.pages), pageReads, func(_, i int) error {
+		return objstore.CreateUnique(ctx, c.store, unit.Catalog(tx.pages[i].name), tx.pages[i].data)
+	})
+	if err != nil {
+		return err
+	}
+	return c.store.Swap(ctx, unit.Catalog(HeadName), next, current.etag)
+}
+
+// finish returns the encoded HEAD.
+func (tx *Txn) finish(id uint64) ([]byte, error) {
+	h := &tx.Head
+	h.Version++
+	h.Commits = slices.Concat(h.Commits[max(0, len(h.Commits)-recentCommits+1):], []uint64{id})
+	if len(tx.trash.Segments)+len(tx.trash.Pages) > 0 {
+		h.Trash.Items = append(slices.Clip(h.Trash.Items), tx.trash)
+	}
+	var errs [3]error
+	h.Segments, errs[0] = balance(tx, h.Segments)
+	h.Receipts, errs[1] = balance(tx, h.Receipts)
+	h.Trash, errs[2] = balance(tx, h.Trash)
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	return headFormat().Marshal(h)
+}
+
+func (tx *Txn) stagePage(page any) (name string, err error) {
+	data, err := pageFormat().Marshal(page)
+	name = ObjectName(tx.epoch, tx.catalog.host.Uint64())
+	tx.pages = append(tx.pages, stagedPage{name, data})
+	return name, err
+}
+
+// AddSegments makes segments live.
+func (tx *Txn) AddSegments(segments []Segment) {
+	tx.Head.Segments.Items = slices.Concat(tx.Head.Segments.Items, segments)
+}
+
+// RemoveSegments moves segments to the trash. They must all be live: if another
+// job had replaced one, both jobs' outputs would hold its rows.
+func (tx *Txn) RemoveSegments(ctx context.Context, segments []Segment) error {
+	span, names := layout.Never(), map[string]bool{}
+	for _, s := range segments {
+		span, names[s.Name] = span.Union(s.Events), true
+		tx.trash.Segments = append(tx.trash.Segments, s.Name)
+	}
+	rest, n, err := remove(ctx, tx, tx.Head.Segments, span, func(s Segment) bool { return names[s.Name] })
+	if err == nil && n != len(segments) {
+		err = fmt.Errorf("%w: %d input segments are no longer live", ErrOvertaken, len(segments)-n)
+	}
+	tx.Head.Segments = rest
+	return err
+}
+
+// AddReceipt covers batches. None may be covered yet, or its rows would be in
+// two segments.
+func (tx *Txn) AddReceipt(ctx context.Context, batches []inbox.Entry) error {
+	_, covered, err := tx.catalog.Sort(ctx, tx.unit, &tx.Head, batches)
+	if err == nil && len(covered) > 0 {
+		err = fmt.Errorf("%w: %d batches are already covered", ErrOvertaken, len(covered))
+	}
+	tx.Head.Receipts.Items = append(slices.Clip(tx.Head.Receipts.Items), newReceipt(batches))
+	return err
+}
+
+// ForgetTrash drops entries whose objects have been deleted.
+func (tx *Txn) ForgetTrash(ctx context.Context, emptied []Trash) (err error) {
+	// An object is trashed once, so its name identifies the entry.
+	identity := func(t Trash) string { return slices.Concat(t.Segments, t.Pages, []string{""})[0] }
+	span, entries := layout.Never(), map[string]bool{}
+	for _, t := range emptied {
+		span, entries[identity(t)] = span.With(t.Time), true
+	}
+	tx.Head.Trash, _, err = remove(ctx, tx, tx.Head.Trash, span, func(t Trash) bool { return entries[identity(t)] })
+	return err
+}

@@ -1,0 +1,96 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/siltdb/silt/shared/fault"
+	"github.com/siltdb/silt/shared/frame"
+	"github.com/siltdb/silt/shared/layout"
+	"github.com/siltdb/silt/shared/objstore"
+)
+
+// batchFormat is a sequence of parts, each after its length. A part is one
+// request, in its engine's own encoding.
+func batchFormat() frame.Format {
+	return frame.Format{Kind: [2]byte{'I', 'B'}, Version: 1, Codec: frame.S2}
+}
+
+// Entry is a listed batch.
+type Entry struct {
+	Name
+	Key  string
+	Size int64
+}
+
+// Listing is what an inbox held.
+type Listing struct {
+	Batches []Entry
+	// More is set if the listing stopped at its limit.
+	More bool
+	// Newer is the error for a name of a version that this build does not know.
+	// A reader must fail with it, and maintenance goes on without that batch.
+	Newer error
+}
+
+// List returns all of a unit's batches, or at least limit of them. Keys that are
+// no batches, such as the folder markers that S3's console makes, are left out.
+func List(ctx context.Context, store objstore.Store, unit layout.Unit, limit int) (Listing, error) {
+	prefix := unit.Inbox("")
+	objects, more, err := objstore.ListAll(ctx, store, prefix, limit)
+	listing := Listing{Batches: make([]Entry, 0, len(objects)), More: more}
+	for _, o := range objects {
+		if name, err := ParseName(o.Key[len(prefix):]); err == nil {
+			listing.Batches = append(listing.Batches, Entry{name, o.Key, o.Size})
+		} else if errors.Is(err, fault.Newer) {
+			listing.Newer = err
+		}
+	}
+	return listing, err
+}
+
+// Units returns the units whose inbox is not empty. It skips the rest of a
+// unit's keys once a page ends inside it, so a backlog costs one request.
+func Units(ctx context.Context, store objstore.Store) ([]layout.Unit, error) {
+	var units []layout.Unit
+	for after, more := "", true; more; {
+		page, truncated, err := store.List(ctx, layout.InboxRoot, after)
+		if err != nil {
+			return nil, err
+		}
+		for _, o := range page {
+			after = o.Key
+			if path := strings.SplitN(o.Key, "/", 4); len(path) == 4 {
+				unit := layout.Unit{Tenant: path[1], Signal: layout.Signal(path[2])}
+				if len(units) == 0 || units[len(units)-1] != unit {
+					units = append(units, unit)
+				}
+				after = max(after, unit.Inbox("~"))
+			}
+		}
+		more = truncated
+	}
+	return units, nil
+}
+
+// Read returns the parts of a batch.
+func Read(ctx context.Context, store objstore.Store, key string) ([][]byte, error) {
+	object, err := store.Get(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	payload, err := batchFormat().Open(key, object.Data)
+	if err != nil {
+		return nil, err
+	}
+	var parts [][]byte
+	c := frame.NewCursor(payload)
+	for len(c.Rest()) > 0 {
+		parts = append(parts, c.Bytes())
+	}
+	if c.Err() != nil {
+		return nil, frame.Damaged(key, c.Err())
+	}
+	return parts, nil
+}

@@ -1,0 +1,85 @@
+package folder
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/siltdb/silt/shared/objstore"
+)
+
+// pageSize is larger than S3's, because every page reads its whole directory.
+const pageSize = 20_000
+
+// List implements objstore.Store.
+func (s *Store) List(_ context.Context, prefix, after string) ([]objstore.Entry, bool, error) {
+	dir := prefix[:strings.LastIndexByte(prefix, '/')+1]
+	if dir != "" {
+		if _, err := s.path(dir[:len(dir)-1]); err != nil {
+			return nil, false, err
+		}
+	}
+	page, err := s.walk(nil, dir, prefix, after)
+	return page[:min(len(page), pageSize)], len(page) > pageSize, err
+}
+
+// walk appends the keys below dir in byte order, up to one past a page.
+func (s *Store) walk(page []objstore.Entry, dir, prefix, after string) ([]objstore.Entry, error) {
+	keys, err := s.children(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range keys {
+		switch {
+		case len(page) > pageSize:
+			return page, nil
+		case !strings.HasPrefix(key, prefix):
+		case strings.HasSuffix(key, "/"):
+			if key > after || strings.HasPrefix(after, key) {
+				if page, err = s.walk(page, key, prefix, after); err != nil {
+					return nil, err
+				}
+			}
+		case key > after:
+			info, err := os.Stat(s.root + "/" + key)
+			if err == nil {
+				page = append(page, objstore.Entry{Key: key, Size: info.Size(), Modified: info.ModTime()})
+			} else if !absent(err) {
+				return nil, err
+			}
+		}
+	}
+	return page, nil
+}
+
+// children returns the sorted keys in dir, those of directories with a slash
+// after them. Hidden files, such as a file manager leaves, are not objects.
+func (s *Store) children(dir string) ([]string, error) {
+	f, err := open(s.root+"/"+dir, os.O_RDONLY)
+	if absent(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	entries, err := f.ReadDir(-1)
+	keys := make([]string, 0, len(entries))
+	for _, e := range entries {
+		switch {
+		case e.Name()[0] == '.':
+		case e.IsDir() || e.Type() == fs.ModeSymlink && isDir(s.root+"/"+dir+e.Name()):
+			keys = append(keys, dir+e.Name()+"/")
+		default:
+			keys = append(keys, dir+e.Name())
+		}
+	}
+	slices.Sort(keys)
+	return keys, err
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}

@@ -19,8 +19,8 @@ const (
 	commitAttempts = 30
 )
 
-// ErrOvertaken is a commit whose inputs another job has dealt with first, or
-// whose job began too long ago. Nothing was committed; the job should plan again.
+// ErrOvertaken is a commit whose inputs have been dealt with already, or whose
+// job began too long ago. The job should plan again.
 var ErrOvertaken = errors.New("another job came first")
 
 // Txn is one attempt at a commit: the next HEAD, and the pages that it needs.
@@ -43,7 +43,8 @@ type stagedPage struct {
 
 // Commit applies change to the unit's HEAD by compare-and-swap, for a job that
 // began in epoch. change runs again, on the newer HEAD, whenever another commit
-// gets in first. After an error other than ErrOvertaken the outcome is unknown.
+// gets in first. After any error the outcome is unknown, so the caller must leave
+// the objects that it wrote to garbage collection.
 func (c *Catalog) Commit(ctx context.Context, unit layout.Unit, epoch uint64, change func(*Txn) error) error {
 	id := c.host.Uint64()
 	var (

@@ -58,9 +58,10 @@ type Segment struct {
 	Streams int64 `json:"streams"`
 	// Level is 0 from a fold, and from a merge one more than its highest input.
 	Level int `json:"level,omitempty"`
-	// Run is shared by the segments that one job cut from one sorted sequence.
-	// They hold different keys, so merging them with each other gains nothing.
-	Run string `json:"run"`
+	// Run is shared by the segments that one job cut from one sorted sequence, and
+	// Part numbers them in key order. Merging them with each other gains nothing.
+	Run  string `json:"run"`
+	Part int    `json:"part,omitempty"`
 	// Shard is the part of the unit that the segment's job owned. 0 is all of it.
 	Shard int `json:"shard,omitempty"`
 	// Resolution is the period that one row sums up, in ms. 0 is raw data.
@@ -71,6 +72,11 @@ type Segment struct {
 
 func (s Segment) span() layout.Span { return s.Events }
 func (s Segment) weight() int       { return 200 + len(s.FirstKey) + len(s.LastKey) }
+
+// Sink takes a segment that an engine has encoded. The engine fills in what it
+// knows of the entry; the name, level, run and stamp are the job's to set. The
+// segments of one run come in key order, with the same number.
+type Sink func(run int, data []byte, entry Segment) error
 
 // Trash lists objects that a commit replaced. Running queries may still need them.
 type Trash struct {

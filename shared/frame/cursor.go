@@ -33,6 +33,17 @@ func (c *Cursor) Err() error {
 // Rest returns the unread bytes.
 func (c *Cursor) Rest() []byte { return c.rest }
 
+// Byte reads one byte.
+func (c *Cursor) Byte() byte {
+	if len(c.rest) == 0 {
+		c.Fail()
+		return 0
+	}
+	b := c.rest[0]
+	c.rest = c.rest[1:]
+	return b
+}
+
 // Uvarint reads an unsigned varint.
 func (c *Cursor) Uvarint() uint64 {
 	if len(c.rest) > 0 && c.rest[0] < 0x80 {

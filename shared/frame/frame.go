@@ -39,6 +39,8 @@ const (
 	checksumSize = 4
 	// maxPayload bounds what a frame can make a reader allocate.
 	maxPayload = 1 << 30
+	// zstdSlack is spare capacity that lets the decoder copy whole words.
+	zstdSlack = 16
 )
 
 var (
@@ -121,15 +123,11 @@ func inflate(codec Codec, stored []byte, size int) ([]byte, error) {
 		}
 		return s2.Decode(nil, stored)
 	case codec == Zstd:
-		return decoder().DecodeAll(stored, make([]byte, 0, size+Slack))
+		return decoder().DecodeAll(stored, make([]byte, 0, size+zstdSlack))
 	default:
 		return stored, nil
 	}
 }
-
-// Slack is spare capacity after a Zstd payload, so that a decoder may load whole
-// words at its end.
-const Slack = 16
 
 // Damaged returns the error for an object whose contents cannot be decoded.
 func Damaged(object string, cause error) error {

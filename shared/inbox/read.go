@@ -24,6 +24,15 @@ type Entry struct {
 	Size int64
 }
 
+// Batch is a fetched batch on its way into a fold.
+type Batch struct {
+	Entry
+	Parts [][]byte
+	// Err is why the batch cannot be folded. An engine sets it for a batch that it
+	// cannot decode, and takes nothing from that batch.
+	Err error
+}
+
 // Listing is what an inbox held.
 type Listing struct {
 	Batches []Entry

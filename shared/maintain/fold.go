@@ -1,0 +1,238 @@
+package maintain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/siltdb/silt/shared/catalog"
+	"github.com/siltdb/silt/shared/fault"
+	"github.com/siltdb/silt/shared/inbox"
+	"github.com/siltdb/silt/shared/layout"
+	"github.com/siltdb/silt/shared/objstore"
+)
+
+const (
+	// foldListing is how much of a backlog one fold looks at. Names sort by shard
+	// before time, so a short listing would thin every series out.
+	foldListing = 20_000
+	// foldBatches bounds a fold where the engine's memory does not.
+	foldBatches = 4_000
+	// Batches are fetched in waves of this many, or of this many bytes.
+	waveBatches = 32
+	waveBytes   = 4 << 20
+
+	// BusyBatches is the number of batches a minute above which a folder keeps
+	// going, and so about the most that a query finds unfolded.
+	BusyBatches = 200
+)
+
+// FoldResult is what folding did.
+type FoldResult struct {
+	Batches  int `json:"batches"`
+	Segments int `json:"segments"`
+	// Unreadable names the batches that were passed over, with the cause.
+	Unreadable []string `json:"unreadable,omitempty"`
+	// More is whether batches that were there at the start are still unfolded.
+	More bool `json:"more"`
+}
+
+// Fold folds what the unit's inbox holds now, or as much as fits before the
+// context's deadline. It does not chase batches that arrive meanwhile.
+func (m *Maintainer) Fold(ctx context.Context, unit layout.Unit) (FoldResult, error) {
+	release, err := m.takeTurn(ctx, "fold", unit)
+	if err != nil {
+		return FoldResult{}, err
+	}
+	defer release()
+	f := &folder{Maintainer: m, unit: unit, skip: map[string]bool{}}
+	for pace := m.newPace(); ; {
+		if len(f.pending) == 0 {
+			if err := f.list(ctx); err != nil {
+				return f.result, err
+			}
+		}
+		err := f.step(ctx)
+		if err != nil && !errors.Is(err, catalog.ErrOvertaken) {
+			return f.result, err
+		}
+		f.result.More = len(f.pending) > 0 || f.unlisted
+		if !f.result.More || !pace.another(ctx, 0) {
+			return f.result, nil
+		}
+	}
+}
+
+// folder is one call of Fold.
+type folder struct {
+	*Maintainer
+	unit   layout.Unit
+	result FoldResult
+	// pending is the listed batches that have not been dealt with, and unlisted is
+	// whether the inbox had more.
+	pending  []inbox.Entry
+	unlisted bool
+	// skip holds the keys of unreadable batches.
+	skip map[string]bool
+}
+
+func (f *folder) list(ctx context.Context) error {
+	listing, err := inbox.List(ctx, f.Store, f.unit, foldListing+len(f.skip))
+	if listing.Newer != nil {
+		f.Log.Warn("fold leaves a batch to a newer build", "unit", f.unit, "cause", listing.Newer)
+	}
+	f.pending = slices.DeleteFunc(listing.Batches, func(e inbox.Entry) bool { return f.skip[e.Key] })
+	f.unlisted = listing.More && len(f.pending) > 0
+	return err
+}
+
+// step commits one bounded fold of the oldest pending batches.
+func (f *folder) step(ctx context.Context) error {
+	if len(f.pending) == 0 {
+		return nil
+	}
+	return f.Catalog.View(ctx, f.unit, func(head *catalog.Head) error {
+		uncovered, covered, err := f.Catalog.Sort(ctx, f.unit, head, f.pending)
+		if err != nil {
+			return err
+		}
+		// These were folded by a job that died before deleting them, or came again.
+		if err := f.remove(ctx, covered); err != nil {
+			return err
+		}
+		f.pending = uncovered
+		var out output
+		taken, err := f.feed(ctx, uncovered[:min(len(uncovered), foldBatches)], out.sink(ctx, f.Maintainer, f.unit, head, 0))
+		if err != nil || len(taken) == 0 {
+			return err
+		}
+		err = f.Catalog.Commit(ctx, f.unit, head.Epoch, func(tx *catalog.Txn) error {
+			// Fold never filters: an erasure folds all that came before it, so these
+			// rows came after every erasure up to the commit.
+			for i := range out.segments {
+				out.segments[i].Stamp = tx.Head.Erasure
+			}
+			tx.AddSegments(out.segments)
+			return tx.AddReceipt(ctx, taken)
+		})
+		if err != nil {
+			return err
+		}
+		f.result.Batches, f.result.Segments = f.result.Batches+len(taken), f.result.Segments+len(out.segments)
+		f.folded.Add(float64(len(taken)))
+		return f.remove(ctx, taken)
+	})
+}
+
+// remove deletes covered batches.
+func (f *folder) remove(ctx context.Context, covered []inbox.Entry) error {
+	keys, gone := make([]string, len(covered)), make(map[inbox.ID]bool, len(covered))
+	for i, e := range covered {
+		keys[i], gone[e.ID] = e.Key, true
+	}
+	f.pending = slices.DeleteFunc(slices.Clone(f.pending), func(e inbox.Entry) bool { return gone[e.ID] })
+	return objstore.DeleteAll(ctx, f.Store, keys)
+}
+
+// feed fetches batches for the engine, and returns those that it folded.
+func (f *folder) feed(ctx context.Context, entries []inbox.Entry, sink catalog.Sink) (taken []inbox.Entry, err error) {
+	var fetchErr error
+	err = f.Engines[f.unit.Signal].Fold(ctx, func(yield func(*inbox.Batch) bool) {
+		for len(entries) > 0 {
+			var wave []inbox.Batch
+			if wave, fetchErr = f.fetch(ctx, entries); fetchErr != nil {
+				return
+			}
+			entries = entries[len(wave):]
+			for i := range wave {
+				b := &wave[i]
+				more := b.Err != nil || yield(b)
+				if b.Err == nil {
+					taken = append(taken, b.Entry)
+				} else {
+					f.passOver(b)
+				}
+				if !more {
+					return
+				}
+			}
+		}
+	}, func(run int, data []byte, entry catalog.Segment) error {
+		if fetchErr != nil {
+			return fetchErr
+		}
+		return sink(run, data, entry)
+	})
+	return taken, cmp.Or(fetchErr, err)
+}
+
+// fetch reads the first few entries. A batch that is damaged, or of a newer
+// format, gets its Err set.
+func (f *folder) fetch(ctx context.Context, entries []inbox.Entry) ([]inbox.Batch, error) {
+	var wave []inbox.Batch
+	for size := int64(0); len(wave) < min(len(entries), waveBatches) && size < waveBytes; {
+		e := entries[len(wave)]
+		wave, size = append(wave, inbox.Batch{Entry: e}), size+e.Size
+	}
+	return wave, f.Host.Each(len(wave), waveBatches, func(_, i int) error {
+		b := &wave[i]
+		b.Parts, b.Err = inbox.Read(ctx, f.Store, b.Key)
+		if kind := fault.KindOf(b.Err); kind == fault.Corrupt || kind == fault.Newer {
+			return nil
+		}
+		return b.Err
+	})
+}
+
+func (f *folder) passOver(b *inbox.Batch) {
+	f.skip[b.Key] = true
+	f.pending = slices.DeleteFunc(slices.Clone(f.pending), func(e inbox.Entry) bool { return e.Key == b.Key })
+	f.result.Unreadable = append(f.result.Unreadable, b.Err.Error())
+	f.unreadable.Inc()
+	f.Log.Error("fold passed over an unreadable batch; queries that need it will fail", "key", b.Key, "cause", b.Err)
+}
+
+// FoldAll folds every unit that has batches, and returns the units in which it
+// made segments. One unit's failure holds up no other.
+func (m *Maintainer) FoldAll(ctx context.Context) (changed []layout.Unit, busiest int, err error) {
+	units, err := inbox.Units(ctx, m.Store)
+	for _, unit := range units {
+		if m.Engines[unit.Signal] == nil {
+			continue
+		}
+		result, foldErr := m.Fold(ctx, unit)
+		if foldErr != nil {
+			err = errors.Join(err, fmt.Errorf("fold %s: %w", unit, foldErr))
+		}
+		if busiest = max(busiest, result.Batches); result.Segments > 0 {
+			changed = append(changed, unit)
+		}
+	}
+	return changed, busiest, err
+}
+
+// FoldWhileBusy is the scheduled fold, which runs once a minute. While batches
+// come faster than BusyBatches a minute it folds again as that many have gathered,
+// until its deadline.
+func (m *Maintainer) FoldWhileBusy(ctx context.Context) error {
+	previous := m.Host.Now().Add(-time.Minute)
+	for pace := m.newPace(); ; {
+		began := m.Host.Now()
+		_, batches, err := m.FoldAll(ctx)
+		if err != nil || batches == 0 {
+			return err
+		}
+		gathering := began.Sub(previous) * BusyBatches / time.Duration(batches)
+		wait := max(gathering-m.Host.Now().Sub(began), time.Second)
+		if gathering >= time.Minute || !pace.another(ctx, wait) {
+			return nil
+		}
+		if err := m.Host.Sleep(ctx, wait); err != nil {
+			return err
+		}
+		previous = began
+	}
+}

@@ -1,0 +1,74 @@
+package metrics
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"path"
+
+	"github.com/siltdb/silt/shared/catalog"
+	"github.com/siltdb/silt/shared/frame"
+	"github.com/siltdb/silt/shared/inbox"
+	"github.com/siltdb/silt/shared/metrics/batch"
+	"github.com/siltdb/silt/shared/metrics/sample"
+)
+
+// foldDays is the most days that get segments of their own in one fold.
+const foldDays = 8
+
+// Fold turns batches into segments. It stops taking batches when its memory is
+// full, after at least one. It sets Err on a batch that it cannot decode.
+func (e *Engine) Fold(ctx context.Context, batches iter.Seq[*inbox.Batch], sink catalog.Sink) error {
+	var (
+		table  memtable
+		parts  []*batch.Part
+		inputs []string
+	)
+	metadata := sample.MetadataSet{}
+	for b := range batches {
+		// Decode all before taking any, so that a batch is folded whole or not at all.
+		var described sample.MetadataSet
+		for i := 0; i < len(b.Parts) && b.Err == nil; i++ {
+			if i == len(parts) {
+				parts = append(parts, new(batch.Part))
+			}
+			if b.Err = parts[i].Read(b.Key, b.Parts[i]); b.Err == nil && len(parts[i].Metadata) > 0 {
+				if described == nil {
+					described = sample.MetadataSet{}
+				}
+				if err := described.Read(parts[i].Metadata); err != nil {
+					b.Err = frame.Damaged(b.Key, err)
+				}
+			}
+		}
+		if b.Err != nil {
+			continue
+		}
+		for _, p := range parts[:len(b.Parts)] {
+			table.add(p)
+		}
+		for m, seen := range described {
+			if _, known := metadata[m]; !known {
+				table.size += 2 * (len(m.Help) + len(m.Family) + 100)
+			}
+			metadata.Add(m, seen)
+		}
+		if inputs = append(inputs, path.Base(b.Key)); table.size >= e.memory/2 {
+			break
+		}
+	}
+	for _, seen := range metadata {
+		table.census.count(seen)
+	}
+	out := e.newPeriods(table.census.plans(foldDays, int64(len(table.series))), inputs, sink)
+	var samples sample.Samples
+	for _, s := range table.sorted() {
+		table.read(s, &samples)
+		conflicts, err := out.add(s.labels, &samples, s.exemplars())
+		if err != nil || ctx.Err() != nil {
+			return cmp.Or(err, ctx.Err())
+		}
+		e.conflicts.Add(float64(conflicts))
+	}
+	return out.close(metadata)
+}

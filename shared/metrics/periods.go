@@ -1,0 +1,101 @@
+package metrics
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/prometheus/prometheus/model/labels"
+
+	"github.com/siltdb/silt/shared/catalog"
+	"github.com/siltdb/silt/shared/layout"
+	"github.com/siltdb/silt/shared/metrics/sample"
+	"github.com/siltdb/silt/shared/metrics/segment"
+)
+
+// periods writes sorted series to one run of segments for each period of time.
+type periods struct {
+	plans   []segment.Plan
+	writers []*segment.Writer
+}
+
+// newPeriods takes plans whose spans do not overlap, and hold every event.
+func (e *Engine) newPeriods(plans []segment.Plan, inputs []string, sink catalog.Sink) *periods {
+	p := &periods{plans: plans}
+	for i, plan := range plans {
+		plan.Inputs, plan.MaxSize = inputs, min(maxSegment, e.memory/4/len(plans))
+		p.writers = append(p.writers, segment.NewWriter(plan, func(data []byte, entry catalog.Segment) error {
+			return sink(i, data, entry)
+		}))
+	}
+	return p
+}
+
+// add writes the next series. It returns the conflicts among the samples, which
+// may be in any order, as may the exemplars.
+func (p *periods) add(series labels.Labels, s *sample.Samples, exemplars []sample.Exemplar) (conflicts int, err error) {
+	conflicts, exemplars = s.Normalize(), sample.NormalizeExemplars(exemplars)
+	for i, plan := range p.plans {
+		samples, within := s.Within(plan.Span), exemplars
+		if len(p.plans) > 1 {
+			within = slices.DeleteFunc(slices.Clone(exemplars), func(e sample.Exemplar) bool { return !plan.Span.Contains(e.T) })
+		}
+		if len(samples.T)+len(within) > 0 {
+			if err := p.writers[i].Add(series, samples, within); err != nil {
+				return conflicts, err
+			}
+		}
+	}
+	return conflicts, nil
+}
+
+func (p *periods) close(metadata sample.MetadataSet) error {
+	for i, plan := range p.plans {
+		within := maps.Clone(metadata)
+		maps.DeleteFunc(within, func(_ sample.Metadata, seen int64) bool { return !plan.Span.Contains(seen) })
+		if err := p.writers[i].Close(within); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// census counts events by day.
+type census struct {
+	days map[int64]*segment.Plan
+	// current is the plan of the day counted last.
+	current *segment.Plan
+	day     layout.Span
+}
+
+func (c *census) count(t int64) {
+	if c.current == nil || !c.day.Contains(t) {
+		c.turnTo(t)
+	}
+	c.current.Span = c.current.Span.With(t)
+	c.current.Samples++
+}
+
+func (c *census) turnTo(t int64) {
+	if c.day = layout.DayOf(t); c.days == nil {
+		c.days = map[int64]*segment.Plan{}
+	}
+	if c.days[c.day.Min] == nil {
+		c.days[c.day.Min] = &segment.Plan{Span: layout.Never()}
+	}
+	c.current = c.days[c.day.Min]
+}
+
+// plans returns one for each day. Beyond limit days, the oldest share one.
+func (c *census) plans(limit int, series int64) []segment.Plan {
+	var plans []segment.Plan
+	days := slices.Sorted(maps.Keys(c.days))
+	for i, day := range days {
+		plan := *c.days[day]
+		if plan.Series = series; i == 0 || len(days)-i < limit {
+			plans = append(plans, plan)
+		} else {
+			plans[0].Span, plans[0].Samples = plans[0].Span.Union(plan.Span), plans[0].Samples+plan.Samples
+		}
+	}
+	return plans
+}

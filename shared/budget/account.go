@@ -48,14 +48,10 @@ type Report struct {
 type contextKey struct{}
 
 // Open starts an account that draws on pool, and returns a context that carries
-// it and ends with its time limit. Call done when the reply has been sent.
+// it. Call done when the reply has been sent. The time limit is the caller's to set.
 func Open(ctx context.Context, pool *Pool, limits Limits) (_ context.Context, done func()) {
 	a := &Account{limits: limits, pool: pool, phases: make([]Phase, 0, 8)}
-	ctx, cancel := context.WithTimeout(context.WithValue(ctx, contextKey{}, a), limits.Time)
-	return ctx, func() {
-		cancel()
-		a.Reset()
-	}
+	return context.WithValue(ctx, contextKey{}, a), a.Reset
 }
 
 // From returns the account of ctx, or nil.

@@ -17,8 +17,9 @@ const (
 	// fsync. S3 does not, so each has its own until maxPuts are in flight.
 	worthWaiting = 5 * time.Millisecond
 	maxPuts      = 64
-	// maxShared keeps a shared batch small enough to fold and to query.
-	maxShared = 4 << 20
+	// These keep a shared batch small enough to fold and to query.
+	maxShared        = 4 << 20
+	maxSharedDecoded = 32 << 20
 	// putTimeout ends a shared PUT, which no caller's context does.
 	putTimeout = 25 * time.Second
 )
@@ -27,15 +28,16 @@ const (
 type Part struct {
 	Data   []byte
 	Events layout.Span
+	// Decoded is about the memory that reading the part takes.
+	Decoded int
 }
 
 // Writer puts batches in the inbox. It is safe for concurrent use, and it starts
 // no goroutine: each PUT is made by one of the callers that wait for it.
 type Writer struct {
-	store objstore.Store
-	host  host.Host
-	// written is told the size of each batch.
-	written func(bytes int)
+	store   objstore.Store
+	host    host.Host
+	written func()
 	buffers sync.Pool
 
 	mu    sync.Mutex
@@ -54,7 +56,8 @@ type lane struct {
 // group is the requests that share a batch.
 type group struct {
 	*buffers
-	events layout.Span
+	events  layout.Span
+	decoded int
 	// start and done are closed when the PUT may begin, and when it has ended.
 	start, done chan struct{}
 	name        Name
@@ -64,7 +67,7 @@ type group struct {
 type buffers struct{ payload, object []byte }
 
 // NewWriter returns a Writer that calls written after each new batch.
-func NewWriter(store objstore.Store, h host.Host, written func(bytes int)) *Writer {
+func NewWriter(store objstore.Store, h host.Host, written func()) *Writer {
 	return &Writer{
 		store: store, host: h, written: written, lanes: map[layout.Unit]*lane{}, latency: worthWaiting,
 		buffers: sync.Pool{New: func() any { return new(buffers) }},
@@ -105,7 +108,7 @@ func (w *Writer) join(unit layout.Unit, part Part) (g *group, leads bool) {
 		w.lanes[unit] = l
 	}
 	now := w.host.Now()
-	if l.waiting != nil && len(l.waiting.payload)+len(part.Data) > maxShared {
+	if g = l.waiting; g != nil && (len(g.payload)+len(part.Data) > maxShared || g.decoded+part.Decoded > maxSharedDecoded) {
 		l.launch(now)
 	}
 	if leads = l.waiting == nil; leads {
@@ -113,6 +116,7 @@ func (w *Writer) join(unit layout.Unit, part Part) (g *group, leads bool) {
 	}
 	g = l.waiting
 	g.payload, g.events = frame.AppendBytes(g.payload, part.Data), g.events.Union(part.Events)
+	g.decoded += part.Decoded
 	soonFree := w.latency < worthWaiting && now.Sub(l.lastStart) < worthWaiting
 	if l.flying == 0 || !soonFree && l.flying < maxPuts {
 		l.launch(now)
@@ -153,7 +157,7 @@ func (w *Writer) put(ctx context.Context, unit layout.Unit, name Name, b *buffer
 	if err := objstore.CreateUnique(ctx, w.store, unit.Inbox(name.String()), b.object); err != nil {
 		return err // An HTTP transport may still be reading the buffer.
 	}
-	w.written(len(b.object))
+	w.written()
 	if cap(b.payload) <= maxShared {
 		w.buffers.Put(b)
 	}

@@ -30,6 +30,7 @@ func (u Unit) String() string { return u.Tenant + "/" + string(u.Signal) }
 // Prefixes that span tenants.
 const (
 	InboxRoot  = "inbox/"
+	DataRoot   = "data/"
 	TenantRoot = "config/tenants/"
 	// StoreRecord exists once the store has qualified.
 	StoreRecord = "config/store"
@@ -39,7 +40,7 @@ const (
 func (u Unit) Inbox(name string) string { return u.key(InboxRoot, name) }
 
 // Data returns the key of a segment.
-func (u Unit) Data(name string) string { return u.key("data/", name) }
+func (u Unit) Data(name string) string { return u.key(DataRoot, name) }
 
 // Catalog returns the key of HEAD or of a page.
 func (u Unit) Catalog(name string) string { return u.key("catalog/", name) }

@@ -19,7 +19,7 @@ type CompactResult struct {
 	// Deleted counts the objects that had outlived the GC delay.
 	Deleted int `json:"deleted"`
 	// More is whether merges are still due.
-	More bool `json:"more"`
+	More bool `json:"-"`
 }
 
 // Compact does the merges that are due, or with full all that there are, as far

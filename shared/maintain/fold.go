@@ -37,7 +37,7 @@ type FoldResult struct {
 	// Unreadable names the batches that were passed over, with the cause.
 	Unreadable []string `json:"unreadable,omitempty"`
 	// More is whether batches that were there at the start are still unfolded.
-	More bool `json:"more"`
+	More bool `json:"-"`
 }
 
 // Fold folds what the unit's inbox holds now, or as much as fits before the
@@ -195,9 +195,9 @@ func (f *folder) passOver(b *inbox.Batch) {
 	f.Log.Error("fold passed over an unreadable batch; queries that need it will fail", "key", b.Key, "cause", b.Err)
 }
 
-// FoldAll folds every unit that has batches, and returns the units in which it
-// made segments. One unit's failure holds up no other.
-func (m *Maintainer) FoldAll(ctx context.Context) (changed []layout.Unit, busiest int, err error) {
+// FoldAll folds every unit that has batches, and returns how many the busiest
+// had. One unit's failure holds up no other.
+func (m *Maintainer) FoldAll(ctx context.Context) (busiest int, err error) {
 	units, err := inbox.Units(ctx, m.Store)
 	for _, unit := range units {
 		if m.Engines[unit.Signal] == nil {
@@ -207,11 +207,9 @@ func (m *Maintainer) FoldAll(ctx context.Context) (changed []layout.Unit, busies
 		if foldErr != nil {
 			err = errors.Join(err, fmt.Errorf("fold %s: %w", unit, foldErr))
 		}
-		if busiest = max(busiest, result.Batches); result.Segments > 0 {
-			changed = append(changed, unit)
-		}
+		busiest = max(busiest, result.Batches)
 	}
-	return changed, busiest, err
+	return busiest, err
 }
 
 // FoldWhileBusy is the scheduled fold, which runs once a minute. While batches
@@ -221,7 +219,7 @@ func (m *Maintainer) FoldWhileBusy(ctx context.Context) error {
 	previous := m.Host.Now().Add(-time.Minute)
 	for pace := m.newPace(); ; {
 		began := m.Host.Now()
-		_, batches, err := m.FoldAll(ctx)
+		batches, err := m.FoldAll(ctx)
 		if err != nil || batches == 0 {
 			return err
 		}

@@ -9,6 +9,8 @@ import (
 	"context"
 	"iter"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -67,6 +69,9 @@ func New(c Config, reg prometheus.Registerer) *Maintainer {
 		deleted:    counter("silt_deleted_objects_total", "Replaced segments and catalog pages deleted."),
 	}
 }
+
+// Signals returns those that have an engine.
+func (m *Maintainer) Signals() []layout.Signal { return slices.Sorted(maps.Keys(m.Engines)) }
 
 // takeTurn waits until this process runs no other such job on the unit.
 func (m *Maintainer) takeTurn(ctx context.Context, kind string, unit layout.Unit) (release func(), err error) {

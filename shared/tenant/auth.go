@@ -31,10 +31,7 @@ func (a *Authenticator) Verify(token string) error {
 	return nil
 }
 
-// Authenticate returns the tenant that token acts on.
-func (a *Authenticator) Authenticate(ctx context.Context, token string) (*Record, error) {
-	if err := a.Verify(token); err != nil {
-		return nil, err
-	}
+// Tenant returns the tenant that a verified token acts on.
+func (a *Authenticator) Tenant(ctx context.Context) (*Record, error) {
 	return a.registry.Get(ctx, Default)
 }

@@ -59,11 +59,14 @@ type Builder struct {
 
 	// labelErrors says what is wrong with an interned label, if anything.
 	labelErrors map[index.Ref]string
-	interned    int
+	// sizes holds the bytes of each interned label, and hashed those of all met.
+	sizes  []int32
+	hashed int
 	// refs is the current series, and problem why it is invalid.
-	refs      []index.Ref
-	problem   string
-	sameShape bool
+	refs       []index.Ref
+	problem    string
+	sameShape  bool
+	labelBytes int
 	// indexed is whether the index has the current series, which it does from its
 	// first accepted sample on.
 	indexed bool
@@ -71,7 +74,7 @@ type Builder struct {
 	records, metadata, out []byte
 	lastT                  int64
 	lastStart              sample.Start
-	// decoded is the memory that decoding takes, apart from the labels' text.
+	// decoded is the memory that decoding takes, apart from the symbols.
 	decoded int
 }
 
@@ -80,7 +83,7 @@ func (b *Builder) Reset(terms inbox.Terms) {
 	b.index.Reset()
 	*b = Builder{
 		terms: terms, index: b.index, events: layout.Never(),
-		refs: b.refs[:0], records: b.records[:0], metadata: b.metadata[:0], out: b.out[:0],
+		refs: b.refs[:0], sizes: b.sizes[:0], records: b.records[:0], metadata: b.metadata[:0], out: b.out[:0],
 	}
 }
 
@@ -93,7 +96,7 @@ func (b *Builder) Size() int { return b.index.Size() + b.decoded + len(b.metadat
 // Err reports a request that has outgrown MaxSize. A decoder asks now and then,
 // since a small body can describe a great many series.
 func (b *Builder) Err() error {
-	if b.Size() > MaxSize {
+	if b.Size() > MaxSize || b.hashed > 4*MaxSize {
 		return fault.TooLarge.Errorf("the request's series and samples take more than %d MiB once decoded; send smaller batches", MaxSize>>20)
 	}
 	return nil
@@ -117,7 +120,8 @@ func (c Counts) Rejection() string {
 	return fmt.Sprintf("rejected %d and stored %d: %s", c.Rejected, c.Floats+c.Histograms+c.Exemplars, strings.Join(c.Causes, "; "))
 }
 
-func (b *Builder) rejectSample(problem string) {
+// RejectSample counts one sample of the current series as refused.
+func (b *Builder) RejectSample(problem string) {
 	b.Reject(1, func() string { return b.describeSeries() + ": " + problem })
 }
 
@@ -125,7 +129,7 @@ func (b *Builder) rejectSample(problem string) {
 func (b *Builder) admit(kind byte, t int64) bool {
 	switch {
 	case b.problem != "":
-		b.rejectSample(b.problem)
+		b.RejectSample(b.problem)
 		return false
 	case t < b.terms.Oldest || t > layout.MaxTime:
 		b.Reject(1, func() string { return b.describeSeries() + ": " + b.describeTime(t) })
@@ -133,7 +137,7 @@ func (b *Builder) admit(kind byte, t int64) bool {
 	case !b.indexed:
 		b.index.Add(b.refs, b.sameShape)
 		b.indexed, kind = true, kind|nextSeries
-		b.decoded += 24 + 4*len(b.refs)
+		b.decoded += 24 + b.labelBytes
 	}
 	b.records, b.events = append(b.records, kind), b.events.With(t)
 	return true
@@ -180,7 +184,7 @@ func (b *Builder) Histogram(t int64, start sample.Start, h *histogram.FloatHisto
 		return
 	}
 	if err := prepare(h); err != nil {
-		b.rejectSample("invalid native histogram: " + err.Error())
+		b.RejectSample("invalid native histogram: " + err.Error())
 	} else if b.sample(isHistogram, t, start) {
 		b.records = sample.AppendHistogram(b.records, h)
 		b.decoded += sample.HistogramSize(h)
@@ -204,15 +208,19 @@ func prepare(h *histogram.FloatHistogram) error {
 	return h.Validate()
 }
 
+// ExemplarRule is the cause given for an invalid exemplar.
+const ExemplarRule = "an exemplar's labels must be UTF-8, with distinct names, and at most 64 KiB in all"
+
 // Exemplar adds an exemplar to the current series.
 func (b *Builder) Exemplar(e sample.Exemplar) {
 	size, valid := 0, true
+	b.hashed += int(e.Labels.ByteSize())
 	e.Labels.Range(func(l labels.Label) {
 		size += len(l.Name) + len(l.Value)
 		valid = valid && l.Name != "" && utf8.ValidString(l.Name) && utf8.ValidString(l.Value)
 	})
 	if _, repeats := e.Labels.HasDuplicateLabelNames(); !valid || repeats || size > MaxLabelBytes {
-		b.rejectSample(fmt.Sprintf("an exemplar's labels must be UTF-8, with distinct names and at most %d bytes", MaxLabelBytes))
+		b.RejectSample(ExemplarRule)
 	} else if b.admit(isExemplar, e.T) {
 		b.records = sample.AppendExemplar(b.records, e, b.lastT)
 		b.decoded += e.Size()
@@ -226,6 +234,7 @@ func (b *Builder) Metadata(m sample.Metadata) {
 	if m.Family == "" {
 		return
 	}
+	b.decoded += 160
 	if b.events.Empty() {
 		b.events = b.events.With(b.terms.Arrival)
 	}
@@ -244,5 +253,5 @@ func (b *Builder) Finish() (inbox.Part, error) {
 	b.out = b.index.AppendSeries(b.index.AppendSymbols(append(b.out[:0], version)))
 	b.out = frame.AppendInt(frame.AppendBytes(b.out, b.metadata), b.Floats+b.Histograms)
 	b.out = append(b.out, b.records...)
-	return inbox.Part{Data: b.out, Events: b.events}, nil
+	return inbox.Part{Data: b.out, Events: b.events, Decoded: b.Size()}, nil
 }

@@ -33,10 +33,10 @@ func (b *Builder) Label(name, value []byte) index.Ref {
 		name, value = name[:min(len(name), 40)], fmt.Appendf(nil, "\xff%d bytes", size)
 	}
 	ref := b.index.Intern(b.index.Name(name), value)
-	if int(ref) < b.interned {
+	if b.hashed += len(name) + len(value); int(ref) < len(b.sizes) {
 		return ref
 	}
-	b.interned++
+	b.sizes = append(b.sizes, int32(len(name)+len(value)+6))
 	switch {
 	case problem != "":
 	case len(name) == 0:
@@ -61,6 +61,10 @@ func (b *Builder) Series(refs []index.Ref) {
 		b.problem = b.checkShape()
 		b.sameShape = b.index.SameShape(b.refs)
 	}
+	b.labelBytes = 0
+	for _, ref := range b.refs {
+		b.labelBytes += int(b.sizes[ref])
+	}
 	for i := 0; i < len(b.refs) && len(b.labelErrors) > 0; i++ {
 		if problem, ok := b.labelErrors[b.refs[i]]; ok {
 			b.problem = problem
@@ -70,8 +74,9 @@ func (b *Builder) Series(refs []index.Ref) {
 
 // checkShape sorts the current labels, and returns what is wrong with their names.
 func (b *Builder) checkShape() string {
+	given := len(b.refs) // Before empty ones go, since a decoder stops reading at some point.
 	b.refs = slices.DeleteFunc(b.refs, func(ref index.Ref) bool { return ref == noLabel })
-	if len(b.refs) > MaxLabels {
+	if given > MaxLabels {
 		return fmt.Sprintf("it has more than %d labels", MaxLabels)
 	}
 	name := func(ref index.Ref) string {

@@ -17,7 +17,9 @@ type Decoder struct {
 
 // Reset points the decoder at the start of a column. The streams may run on past
 // the columns that will be read.
-func (d *Decoder) Reset(s Streams) { d.Head, d.tokens, d.bits = frame.NewCursor(s.Head), s.Tokens, s.Bits }
+func (d *Decoder) Reset(s Streams) {
+	d.Head, d.tokens, d.bits = frame.NewCursor(s.Head), s.Tokens, s.Bits
+}
 
 // Err reports whether anything read since Reset was malformed.
 func (d *Decoder) Err() error { return d.Head.Err() }

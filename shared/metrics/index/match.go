@@ -98,7 +98,9 @@ func (x *Index) keep(series []uint32, f *filter) []uint32 {
 }
 
 // having returns the postings of the pairs [first, end), one after another.
-func (x *Index) having(first, end uint32) []uint32 { return x.postings[x.postingAt[first]:x.postingAt[end]] }
+func (x *Index) having(first, end uint32) []uint32 {
+	return x.postings[x.postingAt[first]:x.postingAt[end]]
+}
 
 // invert builds the postings. That takes less time than fetching them would, and
 // stored postings would outweigh the rest of the index.

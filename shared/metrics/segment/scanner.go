@@ -80,7 +80,9 @@ func (sc *Scanner) series() uint32 { return sc.stripes[0].Series[0] }
 func (sc *Scanner) ID() index.ID { return sc.hit[0].Index.ID(int(sc.series())) }
 
 // Labels builds the labels of the current series.
-func (sc *Scanner) Labels() labels.Labels { return sc.hit[0].Index.Build(int(sc.series()), &sc.scratch) }
+func (sc *Scanner) Labels() labels.Labels {
+	return sc.hit[0].Index.Build(int(sc.series()), &sc.scratch)
+}
 
 // Exemplars returns those of the current series.
 func (sc *Scanner) Exemplars() []sample.Exemplar { return sc.exemplars[sc.series()] }

@@ -1,0 +1,16 @@
+// Command fold is the Lambda function that folds the inbox, once a minute and on request.
+package main
+
+import (
+	"github.com/siltdb/silt/shared/app"
+	"github.com/siltdb/silt/shared/app/function"
+	"github.com/siltdb/silt/shared/app/maintainapp"
+)
+
+func main() {
+	function.Start(func(a *app.App) (function.Job, error) {
+		jobs := maintainapp.New(a)
+		jobs.MountFold()
+		return jobs.FoldWhileBusy, nil
+	})
+}

@@ -89,7 +89,9 @@ func (v *View) Select(ctx context.Context, span layout.Span, matchers []*labels.
 		}
 	}
 	err = v.eachPart(matchers, func(p *batch.Part, matched []uint32) error {
-		matched = active(p, matched, s.span)
+		if len(p.Samples.H) == 0 { // A histogram before the span has a bearing on the next one's hint.
+			matched = active(p, matched, s.span)
+		}
 		for _, series := range matched {
 			add(len(s.stripes)+len(s.parts), &p.Index, series)
 			if len(p.Samples.H) > 0 && !s.Histograms {
@@ -137,5 +139,6 @@ func (r *Reader) Read(s *Selection, i int) (sample.Samples, error) {
 	if sources > 1 || int(s.pieces[s.Series[i].first].source) >= len(s.stripes) {
 		r.samples.Normalize()
 	}
+	r.samples.SettleHints()
 	return r.samples.Within(s.span), nil
 }

@@ -103,11 +103,22 @@ func readFloats(c *frame.Cursor, dst []float64) {
 	}
 }
 
-// ResetHint returns the hint that PromQL should see for histogram i of normalized
-// samples. A sender's "no reset" speaks of the sample that it sent before, which
-// need not be the one stored before, so the hint is worked out again here, with
-// the results that Prometheus's own storage gives.
-func (s *Samples) ResetHint(i int) histogram.CounterResetHint {
+// SettleHints gives the histograms of normalized samples the hints that PromQL
+// should see, by replacing them with copies. A sender's "no reset" speaks of the
+// sample that it sent before, which need not be the one stored before, so hints are
+// worked out again, with the results that Prometheus's own storage gives.
+func (s *Samples) SettleHints() {
+	for i, h := range s.H {
+		if h != nil {
+			if hint := s.resetHint(i); hint != h.CounterResetHint {
+				s.H[i] = new(*h)
+				s.H[i].CounterResetHint = hint
+			}
+		}
+	}
+}
+
+func (s *Samples) resetHint(i int) histogram.CounterResetHint {
 	h := *s.H[i]
 	if h.CounterResetHint == histogram.GaugeType {
 		return histogram.GaugeType

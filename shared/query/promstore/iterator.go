@@ -78,6 +78,5 @@ func (it *iterator) AtFloatHistogram(into *histogram.FloatHistogram) (int64, *hi
 		into = new(histogram.FloatHistogram)
 	}
 	it.samples.H[it.at].CopyTo(into)
-	into.CounterResetHint = it.samples.ResetHint(it.at)
 	return it.AtT(), into
 }

@@ -32,6 +32,8 @@ type Format struct {
 	Kind    [2]byte
 	Version byte
 	Codec   Codec
+	// Hasty makes Zstd favor speed over size, for what will soon be rewritten.
+	Hasty bool
 }
 
 const (
@@ -46,16 +48,26 @@ const (
 var (
 	castagnoli = sync.OnceValue(func() *crc32.Table { return crc32.MakeTable(crc32.Castagnoli) })
 	// The zstd constructors fail only on invalid options.
-	encoder = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<20),
-			zstd.WithAllLitEntropyCompression(true), zstd.WithLowerEncoderMem(true))
-		return e
-	})
+	careful = sync.OnceValue(func() *zstd.Encoder { return newEncoder(zstd.SpeedDefault) })
+	hasty   = sync.OnceValue(func() *zstd.Encoder { return newEncoder(zstd.SpeedFastest) })
 	decoder = sync.OnceValue(func() *zstd.Decoder {
 		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true))
 		return d
 	})
 )
+
+func newEncoder(level zstd.EncoderLevel) *zstd.Encoder {
+	e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<20),
+		zstd.WithAllLitEntropyCompression(true), zstd.WithLowerEncoderMem(true))
+	return e
+}
+
+func (f Format) encoder() *zstd.Encoder {
+	if f.Hasty {
+		return hasty()
+	}
+	return careful()
+}
 
 // Append appends one frame whose payload is the sections joined. Zstd
 // compresses each section by its own statistics.
@@ -78,7 +90,7 @@ func (f Format) Append(dst []byte, sections ...[]byte) []byte {
 			dst = dst[:len(dst)+len(s2.Encode(dst[len(dst):cap(dst)], s))]
 		case Zstd:
 			if len(s) > 0 {
-				dst = encoder().EncodeAll(s, dst)
+				dst = f.encoder().EncodeAll(s, dst)
 			}
 		}
 	}

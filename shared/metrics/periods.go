@@ -85,13 +85,13 @@ func (c *census) turnTo(t int64) {
 	c.current = c.days[c.day.Min]
 }
 
-// plans returns one for each day. Beyond limit days, the oldest share one.
+// plans returns one for each day of a fold. Beyond limit days, the oldest share one.
 func (c *census) plans(limit int, series int64) []segment.Plan {
 	var plans []segment.Plan
 	days := slices.Sorted(maps.Keys(c.days))
 	for i, day := range days {
 		plan := *c.days[day]
-		if plan.Series = series; i == 0 || len(days)-i < limit {
+		if plan.Series, plan.Hasty = series, true; i == 0 || len(days)-i < limit {
 			plans = append(plans, plan)
 		} else {
 			plans[0].Span, plans[0].Samples = plans[0].Span.Union(plan.Span), plans[0].Samples+plan.Samples

@@ -1,7 +1,9 @@
 package remotewrite
 
 import (
+	"encoding/binary"
 	"fmt"
+	"math"
 
 	"github.com/prometheus/common/model"
 	writev2 "github.com/prometheus/prometheus/prompb/io/prometheus/write/v2"
@@ -19,6 +21,13 @@ import (
 const maxHistogramBytes = 16 * sample.MaxBuckets
 
 func addSample(b *batch.Builder, encoded []byte) error {
+	// Nearly every sample is a value and a time of six bytes, in that order.
+	if len(encoded) == 16 && encoded[0] == 1<<3|1 && encoded[9] == 2<<3 {
+		if t, n := binary.Uvarint(encoded[10:]); n == 6 {
+			b.Float(int64(t), 0, math.Float64frombits(binary.LittleEndian.Uint64(encoded[1:])))
+			return nil
+		}
+	}
 	var (
 		t, start int64
 		v        float64

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/prometheus/prometheus/model/labels"
+	"github.com/zeebo/xxh3"
 
 	"github.com/siltdb/silt/shared/api/wire"
 	"github.com/siltdb/silt/shared/metrics/batch"
@@ -14,7 +15,7 @@ import (
 
 // DecodeV1 adds a prometheus.WriteRequest to a batch.
 func DecodeV1(body []byte, b *batch.Builder) error {
-	d := decoderV1{Builder: b}
+	d := decoderV1{Builder: b, body: body}
 	m := wire.Message{Rest: body}
 	for m.Next() {
 		switch m.Field {
@@ -32,41 +33,64 @@ func DecodeV1(body []byte, b *batch.Builder) error {
 
 type decoderV1 struct {
 	*batch.Builder
-	// refs is the labels of the previous series, and fields their encoded bytes.
-	// Most labels of a series are those of the one before.
-	refs    []index.Ref
-	fields  [][]byte
-	scratch labels.ScratchBuilder
+	body []byte
+	// known holds labels by the hash of their encoded bytes, and previous those of
+	// the series before. Few labels of a request are new, and most are repeats of
+	// the series before.
+	known    [1 << 10]knownLabel
+	previous []knownLabel
+	refs     []index.Ref
+	scratch  labels.ScratchBuilder
+}
+
+// knownLabel is a label whose field stands at body[start:end].
+type knownLabel struct {
+	start, end uint32
+	ref        index.Ref
+}
+
+func (d *decoderV1) bytesOf(l knownLabel) []byte { return d.body[l.start:l.end] }
+
+// label returns the label in a field, which is a slice of the body.
+func (d *decoderV1) label(m *wire.Message, field []byte) knownLabel {
+	l := &d.known[xxh3.Hash(field)%uint64(len(d.known))]
+	if !bytes.Equal(field, d.bytesOf(*l)) {
+		name, value, err := nameAndValue(m.Bytes())
+		m.Fail(err)
+		start := cap(d.body) - cap(field)
+		*l = knownLabel{uint32(start), uint32(start + len(field)), d.Label(name, value)}
+	}
+	return *l
 }
 
 func (d *decoderV1) series(encoded []byte) error {
 	m := wire.Message{Rest: encoded}
 	// rest is the series from its first field that is no label.
 	var rest []byte
-	n := 0
-	for {
-		before := m.Rest
-		if n < len(d.fields) && bytes.HasPrefix(before, d.fields[n]) {
-			m.Rest, n = before[len(d.fields[n]):], n+1
-			continue
-		}
-		if !m.Next() {
-			break
-		}
-		if m.Field != 1 && rest == nil {
-			rest = before
-		} else if m.Field == 1 && n <= 2*batch.MaxLabels {
-			name, value, err := label(m.Bytes())
-			if m.Fail(err); n == len(d.fields) {
-				d.fields, d.refs = append(d.fields, nil), append(d.refs, 0)
+	for d.refs = d.refs[:0]; len(m.Rest) > 0; {
+		before, n := m.Rest, len(d.refs)
+		if n < len(d.previous) {
+			if l := d.previous[n]; bytes.HasPrefix(before, d.bytesOf(l)) {
+				m.Rest, d.refs = before[l.end-l.start:], append(d.refs, l.ref)
+				continue
 			}
-			d.fields[n], d.refs[n], n = before[:len(before)-len(m.Rest)], d.Label(name, value), n+1
+		}
+		switch {
+		case !m.Next():
+		case m.Field != 1 && rest == nil:
+			rest = before
+		case m.Field == 1 && n <= batch.MaxLabels:
+			l := d.label(&m, before[:len(before)-len(m.Rest)])
+			if d.refs = append(d.refs, l.ref); n == len(d.previous) {
+				d.previous = append(d.previous, l)
+			}
+			d.previous[n] = l
 		}
 	}
 	if m.Err != nil {
 		return m.Err
 	}
-	d.Series(d.refs[:n])
+	d.Series(d.refs)
 	for m.Rest = rest; m.Next(); {
 		switch m.Field {
 		case 2:
@@ -85,7 +109,7 @@ func (d *decoderV1) series(encoded []byte) error {
 	return m.Err
 }
 
-func label(encoded []byte) (name, value []byte, err error) {
+func nameAndValue(encoded []byte) (name, value []byte, err error) {
 	m := wire.Message{Rest: encoded}
 	for m.Next() {
 		switch m.Field {
@@ -109,7 +133,7 @@ func (d *decoderV1) exemplar(encoded []byte) error {
 	for m.Next() {
 		switch m.Field {
 		case 1:
-			name, value, err := label(m.Bytes())
+			name, value, err := nameAndValue(m.Bytes())
 			m.Fail(err)
 			d.scratch.Add(string(name), string(value))
 		case 2:

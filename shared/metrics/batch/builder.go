@@ -57,15 +57,15 @@ type Builder struct {
 	index  index.Writer
 	events layout.Span
 
-	// labelErrors says what is wrong with an interned label, if anything.
+	// labels is by Ref and names by number. labelErrors says what is wrong with a
+	// label, and hashed counts the bytes of all that were met, repeats included.
+	labels      []labelFacts
+	names       []nameFacts
 	labelErrors map[index.Ref]string
-	// sizes holds the bytes of each interned label, and hashed those of all met.
-	sizes  []int32
-	hashed int
+	hashed      int
 	// refs is the current series, and problem why it is invalid.
 	refs       []index.Ref
 	problem    string
-	sameShape  bool
 	labelBytes int
 	// indexed is whether the index has the current series, which it does from its
 	// first accepted sample on.
@@ -83,7 +83,7 @@ func (b *Builder) Reset(terms inbox.Terms) {
 	b.index.Reset()
 	*b = Builder{
 		terms: terms, index: b.index, events: layout.Never(),
-		refs: b.refs[:0], sizes: b.sizes[:0], records: b.records[:0], metadata: b.metadata[:0], out: b.out[:0],
+		refs: b.refs[:0], labels: b.labels[:0], names: b.names[:0], records: b.records[:0], metadata: b.metadata[:0], out: b.out[:0],
 	}
 }
 
@@ -135,7 +135,7 @@ func (b *Builder) admit(kind byte, t int64) bool {
 		b.Reject(1, func() string { return b.describeSeries() + ": " + b.describeTime(t) })
 		return false
 	case !b.indexed:
-		b.index.Add(b.refs, b.sameShape)
+		b.index.Add(b.refs)
 		b.indexed, kind = true, kind|nextSeries
 		b.decoded += 24 + b.labelBytes
 	}

@@ -22,6 +22,18 @@ const (
 // noLabel is a label with an empty value, which Prometheus treats as absent.
 const noLabel = index.Ref(math.MaxUint32)
 
+type labelFacts struct {
+	name uint32
+	// size is negative for an invalid label.
+	size int32
+}
+
+type nameFacts struct {
+	// follows holds the numbers, plus one, of names known to sort before this one.
+	follows [4]uint32
+	metric  bool
+}
+
 // Label interns a label for use in Series. It keeps neither slice.
 func (b *Builder) Label(name, value []byte) index.Ref {
 	if len(value) == 0 {
@@ -32,11 +44,15 @@ func (b *Builder) Label(name, value []byte) index.Ref {
 		problem = fmt.Sprintf("label %.40q has %d bytes and the limit is %d", name, size, MaxLabelBytes)
 		name, value = name[:min(len(name), 40)], fmt.Appendf(nil, "\xff%d bytes", size)
 	}
-	ref := b.index.Intern(b.index.Name(name), value)
-	if b.hashed += len(name) + len(value); int(ref) < len(b.sizes) {
+	nameID := b.index.Name(name)
+	ref := b.index.Intern(nameID, value)
+	if b.hashed += len(name) + len(value); int(ref) < len(b.labels) {
 		return ref
 	}
-	b.sizes = append(b.sizes, int32(len(name)+len(value)+6))
+	if int(nameID) == len(b.names) {
+		b.names = append(b.names, nameFacts{metric: string(name) == model.MetricNameLabel})
+	}
+	b.labels = append(b.labels, labelFacts{nameID, int32(len(name) + len(value) + 6)})
 	switch {
 	case problem != "":
 	case len(name) == 0:
@@ -49,31 +65,40 @@ func (b *Builder) Label(name, value []byte) index.Ref {
 	if b.labelErrors == nil {
 		b.labelErrors = map[index.Ref]string{}
 	}
-	b.labelErrors[ref] = problem
+	b.labelErrors[ref], b.labels[ref].size = problem, -1
 	return ref
 }
 
 // Series starts a series. Its labels may come in any order.
 func (b *Builder) Series(refs []index.Ref) {
 	b.refs, b.problem, b.indexed = append(b.refs[:0], refs...), "", false
-	// Most series have the names of the one before, which have been checked.
-	if b.sameShape = b.index.SameShape(refs); !b.sameShape {
-		b.problem = b.checkShape()
-		b.sameShape = b.index.SameShape(b.refs)
-	}
-	b.labelBytes = 0
-	for _, ref := range b.refs {
-		b.labelBytes += int(b.sizes[ref])
-	}
-	for i := 0; i < len(b.refs) && len(b.labelErrors) > 0; i++ {
-		if problem, ok := b.labelErrors[b.refs[i]]; ok {
-			b.problem = problem
-		}
+	if !b.plainlyValid() {
+		b.problem = b.check()
 	}
 }
 
-// checkShape sorts the current labels, and returns what is wrong with their names.
-func (b *Builder) checkShape() string {
+// plainlyValid reports whether the current labels are valid and already known to
+// be in order, as nearly all are. If so it sets labelBytes.
+func (b *Builder) plainlyValid() bool {
+	var previous uint32
+	size, named := 0, false
+	for _, ref := range b.refs {
+		if uint(ref) >= uint(len(b.labels)) || b.labels[ref].size < 0 {
+			return false
+		}
+		l := b.labels[ref]
+		name := &b.names[l.name]
+		if previous != 0 && !slices.Contains(name.follows[:], previous) {
+			return false
+		}
+		size, named, previous = size+int(l.size), named || name.metric, l.name+1
+	}
+	b.labelBytes = size
+	return named && len(b.refs) <= MaxLabels
+}
+
+// check sorts the current labels, and returns what is wrong with them.
+func (b *Builder) check() string {
 	given := len(b.refs) // Before empty ones go, since a decoder stops reading at some point.
 	b.refs = slices.DeleteFunc(b.refs, func(ref index.Ref) bool { return ref == noLabel })
 	if given > MaxLabels {
@@ -83,19 +108,21 @@ func (b *Builder) checkShape() string {
 		text, _ := b.index.Label(ref)
 		return text
 	}
-	named, previous := false, ""
-	for i := 0; i < len(b.refs); i++ {
-		switch current := name(b.refs[i]); {
-		case i == 0 || previous < current:
-			named, previous = named || current == model.MetricNameLabel, current
-		case previous == current:
-			return fmt.Sprintf("label %.40q is given twice", current)
-		default:
-			slices.SortFunc(b.refs, func(x, y index.Ref) int { return strings.Compare(name(x), name(y)) })
-			i = -1
+	slices.SortFunc(b.refs, func(x, y index.Ref) int { return strings.Compare(name(x), name(y)) })
+	var previous uint32
+	for _, ref := range b.refs {
+		l := b.labels[ref]
+		switch facts := &b.names[l.name]; {
+		case l.size < 0:
+			return b.labelErrors[ref]
+		case previous == l.name+1:
+			return fmt.Sprintf("label %.40q is given twice", name(ref))
+		case previous != 0 && !slices.Contains(facts.follows[:], previous):
+			facts.follows = [4]uint32{previous, facts.follows[0], facts.follows[1], facts.follows[2]}
 		}
+		previous = l.name + 1
 	}
-	if !named {
+	if !b.plainlyValid() {
 		return "it has no metric name"
 	}
 	return ""

@@ -119,24 +119,10 @@ func (w *Writer) Label(ref Ref) (name string, value []byte) {
 	return n.text, n.values[p.start:p.end]
 }
 
-// SameShape reports whether refs have the names of the series added last.
-func (w *Writer) SameShape(refs []Ref) bool {
-	if len(refs) != len(w.shape) || w.count == 0 {
-		return false
-	}
-	for i, ref := range refs {
-		if uint(ref) >= uint(len(w.pairs)) || w.pairs[ref].name != w.shape[i] {
-			return false
-		}
-	}
-	return true
-}
-
-// Add appends a series, whose labels must be sorted by name. sameShape is what
-// SameShape returns for it.
-func (w *Writer) Add(refs []Ref, sameShape bool) {
+// Add appends a series, whose labels must be sorted by name.
+func (w *Writer) Add(refs []Ref) {
 	out := w.series
-	if sameShape {
+	if w.sameShape(refs) {
 		out = append(out, 0)
 	} else {
 		out, w.shape = frame.AppendInt(out, len(refs)+1), w.shape[:0]
@@ -165,6 +151,10 @@ func (w *Writer) Add(refs []Ref, sameShape bool) {
 	}
 	w.series = out
 	w.count++
+}
+
+func (w *Writer) sameShape(refs []Ref) bool {
+	return slices.EqualFunc(refs, w.shape, func(ref Ref, name uint32) bool { return w.pairs[ref].name == name })
 }
 
 // AppendSymbols appends the first half of the index: its names and values.

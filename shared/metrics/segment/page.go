@@ -38,14 +38,14 @@ func (p *pageWriter) endSlot(tag int) {
 }
 
 // appendTo appends the page's frame, and empties the writer.
-func (p *pageWriter) appendTo(dst []byte) []byte {
+func (p *pageWriter) appendTo(dst []byte, f frame.Format) []byte {
 	// Below this, a section does not repay the statistics that zstd stores for it.
 	const worthOwnStatistics = 256
 	sections := [][]byte{slices.Concat(frame.AppendInt(nil, p.slots), p.table, p.Head), p.Tokens, p.Bits}
 	if len(p.Tokens) < worthOwnStatistics {
 		sections = [][]byte{slices.Concat(sections...)}
 	}
-	dst = format(pageKind).Append(dst, sections...)
+	dst = f.Append(dst, sections...)
 	p.Reset()
 	*p = pageWriter{Streams: p.Streams, table: p.table[:0]}
 	return dst

@@ -97,7 +97,7 @@ func (w *windowWriter) intern(e *encoder, values []int64) int {
 
 func (w *windowWriter) endSharedPage() {
 	if n, start := w.shared.slots, len(w.sharedData); n > 0 {
-		w.sharedData = w.shared.appendTo(w.sharedData)
+		w.sharedData = w.shared.appendTo(w.sharedData, format(pageKind))
 		w.sharedPages = append(w.sharedPages, pageEntry{extent{int64(start), int64(len(w.sharedData) - start)}, w.columns - n, w.columns})
 	}
 }

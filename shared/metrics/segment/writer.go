@@ -41,6 +41,8 @@ type Plan struct {
 	MaxSize int
 	// Inputs names the objects that the segments are made from.
 	Inputs []string
+	// Hasty favors speed over size, for segments that will soon be merged.
+	Hasty bool
 }
 
 // Writer encodes sorted series as one or more segments. It is for one goroutine.
@@ -168,7 +170,13 @@ func (w *Writer) addLabels(series labels.Labels) {
 	if w.index.Len() == 0 {
 		w.block.firstKey = w.block.lastKey
 	}
-	w.index.Add(w.refs, w.index.SameShape(w.refs))
+	w.index.Add(w.refs)
+}
+
+func (w *Writer) format(kind byte) frame.Format {
+	f := format(kind)
+	f.Hasty = w.plan.Hasty
+	return f
 }
 
 // appended returns the extent of what out has gained, and keeps out.
@@ -186,7 +194,7 @@ func (w *Writer) endStripe() {
 	for i := range w.windows {
 		window := &w.windows[i]
 		if window.entry.endColumn > 0 {
-			window.entry.extent = w.appended(window.samples.appendTo(w.out))
+			window.entry.extent = w.appended(window.samples.appendTo(w.out, w.format(pageKind)))
 		} else {
 			window.samples = pageWriter{}
 		}
@@ -204,7 +212,7 @@ func (w *Writer) endBlock() {
 		return
 	}
 	start := len(w.indexes)
-	w.indexes = format(indexKind).Append(w.indexes, w.index.AppendSymbols(nil), append(w.index.AppendSeries(nil), w.ranges...))
+	w.indexes = w.format(indexKind).Append(w.indexes, w.index.AppendSymbols(nil), append(w.index.AppendSeries(nil), w.ranges...))
 	w.block.index = extent{int64(start), int64(len(w.indexes) - start)}
 	w.directory.blocks = append(w.directory.blocks, w.block)
 	w.block, w.refs, w.ranges = blockEntry{}, w.refs[:0], w.ranges[:0]

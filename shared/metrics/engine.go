@@ -7,6 +7,8 @@
 package metrics
 
 import (
+	"sync"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
@@ -25,6 +27,7 @@ type Engine struct {
 	source    segment.Source
 	memory    int
 	conflicts prometheus.Counter
+	slabs     sync.Pool
 }
 
 // NewEngine returns an engine whose jobs each take about memory bytes.

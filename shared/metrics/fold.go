@@ -20,11 +20,11 @@ const foldDays = 8
 // full, after at least one. It sets Err on a batch that it cannot decode.
 func (e *Engine) Fold(ctx context.Context, batches iter.Seq[*inbox.Batch], sink catalog.Sink) error {
 	var (
-		table  memtable
 		parts  []*batch.Part
 		inputs []string
 	)
-	metadata := sample.MetadataSet{}
+	table, metadata := memtable{spare: &e.slabs}, sample.MetadataSet{}
+	defer table.release()
 	for b := range batches {
 		// Decode all before taking any, so that a batch is folded whole or not at all.
 		var described sample.MetadataSet

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/labels"
@@ -22,6 +23,8 @@ const (
 
 // memtable gathers the samples of many batches by series.
 type memtable struct {
+	// spare holds the slabs of earlier folds.
+	spare   *sync.Pool
 	ids     index.Table
 	series  []memSeries
 	slabs   []*[slabCells]cell
@@ -98,11 +101,21 @@ func (m *memtable) add(p *batch.Part) {
 
 func (m *memtable) extend(s *memSeries) {
 	if m.cells%slabCells == 0 {
-		m.slabs = append(m.slabs, new([slabCells]cell))
+		slab, ok := m.spare.Get().(*[slabCells]cell)
+		if !ok {
+			slab = new([slabCells]cell)
+		}
+		m.slabs = append(m.slabs, slab)
 		m.size += slabCells * 128
 	}
 	m.cell(m.cells).previous, s.last = s.last, m.cells
 	m.cells++
+}
+
+func (m *memtable) release() {
+	for _, slab := range m.slabs {
+		m.spare.Put(slab)
+	}
 }
 
 func (m *memtable) addRare(s *memSeries, samples sample.Samples, exemplars []sample.Exemplar) {

@@ -98,7 +98,8 @@ func fleetQueries(end time.Time, history time.Duration) []query {
 		hour("ratio of sums", `sum by (service) (rate(http_requests_total{code=~"5.."}[5m])) / sum by (service) (rate(http_requests_total[5m]))`),
 		hour("ratio of gauges", `100 * (1 - node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes)`),
 		all("max over time", `max by (region) (max_over_time(node_load1[10m]))`),
-		hour("subquery (engine)", `max_over_time(sum by (service) (rate(http_requests_total{code="500"}[2m]))[10m:1m])`),
+		hour("subquery", `max_over_time(sum by (service) (rate(http_requests_total{code="500"}[2m]))[10m:1m])`),
+		hour("a function left to the engine", `quantile_over_time(0.9, node_load1[10m])`),
 	}
 }
 

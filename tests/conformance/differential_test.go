@@ -264,5 +264,5 @@ func (g generator) vector(depth int) string {
 		return "(-" + inner + ")"
 	}
 	return fmt.Sprintf(g.pick("abs(%s)", "timestamp(%s)", "absent(%s)", "(%s or job_info)", "max_over_time((%s)[2m:30s])", "last_over_time((%s)[3m:1m] offset 20s)",
-		"count_over_time((%s)[5m:])", `label_replace(%s, "was", "$1", "__name__", "(.*)")`), inner)
+		"count_over_time((%s)[5m:])", "irate((%s)[1m:7s])", "quantile_over_time(1, (%s)[2m:1m])", `label_replace(%s, "was", "$1", "__name__", "(.*)")`), inner)
 }

@@ -49,12 +49,13 @@ type translatedName struct{ name, unit string }
 // Decode adds an ExportMetricsServiceRequest to a batch, and returns how many of
 // its points were rejected.
 func (t *Translator) Decode(format string, body []byte, b *batch.Builder) (rejected int, err error) {
-	md, err := unmarshalMetrics(format, body)
-	if err != nil {
-		return 0, err
-	}
 	t.b, t.rejected, t.described, t.seen = b, 0, map[sample.Metadata]bool{}, map[int64]int64{}
 	defer func() { *t = Translator{labelNames: t.labelNames, metricNames: t.metricNames} }()
+	err = eachMetrics(format, body, t.resources)
+	return t.rejected, err
+}
+
+func (t *Translator) resources(md pmetric.Metrics) error {
 	for _, rm := range md.ResourceMetrics().All() {
 		identity, others := t.identify(rm.Resource().Attributes())
 		for _, sm := range rm.ScopeMetrics().All() {
@@ -63,13 +64,13 @@ func (t *Translator) Decode(format string, body []byte, b *batch.Builder) (rejec
 			for _, m := range sm.Metrics().All() {
 				t.metric(m)
 			}
-			if err := b.Err(); err != nil {
-				return 0, err
+			if err := t.b.Err(); err != nil {
+				return err
 			}
 		}
 		t.targetInfo(identity, others)
 	}
-	return t.rejected, nil
+	return t.b.Err()
 }
 
 // targetInfo records a resource's attributes, for joining by job and instance.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/siltdb/silt/shared/api/gate"
 	"github.com/siltdb/silt/shared/api/reply"
+	"github.com/siltdb/silt/shared/api/wire"
 	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/ingest"
 	"github.com/siltdb/silt/shared/metrics/batch"
@@ -69,18 +70,34 @@ func formatOf(r *http.Request) string {
 	return media
 }
 
-func unmarshalMetrics(format string, body []byte) (md pmetric.Metrics, err error) {
-	if format == JSON {
-		if err = checkJSON(body); err == nil {
-			md, err = new(pmetric.JSONUnmarshaler).UnmarshalMetrics(body)
+// eachMetrics decodes a request and calls use with it, in pieces where it can. Any
+// run of a protobuf request's fields is a request, and decoded it is several times
+// larger, so a large one is decoded a few resources at a time.
+func eachMetrics(format string, body []byte, use func(pmetric.Metrics) error) error {
+	decode := func(piece []byte, check func([]byte) error, u pmetric.Unmarshaler) error {
+		if err := check(piece); err != nil {
+			return err
 		}
-	} else if err = checkProtobuf(body); err == nil {
-		md, err = new(pmetric.ProtoUnmarshaler).UnmarshalMetrics(body)
+		md, err := u.UnmarshalMetrics(piece)
+		if err != nil {
+			return err
+		}
+		return use(md)
 	}
-	if err != nil && fault.KindOf(err) == "" {
-		err = fault.Invalid.Errorf("the body is not a valid ExportMetricsServiceRequest in %s: %w", format, err)
+	m := wire.Message{Rest: body}
+	if format == JSON {
+		m = wire.Message{Err: decode(body, checkJSON, new(pmetric.JSONUnmarshaler))}
 	}
-	return md, err
+	for m.Next() {
+		if size := len(body) - len(m.Rest); size >= smallBody/4 || len(m.Rest) == 0 {
+			m.Fail(decode(body[:size], checkProtobuf, new(pmetric.ProtoUnmarshaler)))
+			body = body[size:]
+		}
+	}
+	if m.Err != nil && fault.KindOf(m.Err) == "" {
+		return fault.Invalid.Errorf("the body is not a valid ExportMetricsServiceRequest in %s: %w", format, m.Err)
+	}
+	return m.Err
 }
 
 // encodeSuccess returns an Export…ServiceResponse.

@@ -74,7 +74,10 @@ func (w *bitWriter) finish() []byte {
 	return w.out
 }
 
-// bitsAt returns at least 57 bits from a bit position. Past the end they are zero.
+// wordBits is how many bits one load gives from any bit position.
+const wordBits = 57
+
+// bitsAt returns at least wordBits bits from a bit position. Past the end they are zero.
 func bitsAt(b []byte, pos uint) uint64 {
 	if i := pos >> 3; i+8 <= uint(len(b)) {
 		return binary.LittleEndian.Uint64(b[i:]) >> (pos & 7)

@@ -1,6 +1,7 @@
 package column
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/siltdb/silt/shared/frame"
@@ -81,39 +82,68 @@ func (d *Decoder) residuals(dst []int64, shift uint, isSigned bool) {
 	}
 	tokens, raw := d.tokens, d.bits
 	var pos uint
-	t := 0
-	for i := 0; i < len(dst); t++ {
-		if t >= len(tokens) {
+	for len(dst) > 0 {
+		n := direct(dst, tokens, raw, pos, shift, sign)
+		if dst, tokens, pos = dst[n:], tokens[n:], pos+uint(n)*shift; len(dst) == 0 {
+			break
+		}
+		if len(tokens) == 0 {
 			d.Head.Fail()
 			return
 		}
-		top, n := uint64(tokens[t]), shift
-		if top >= directTokens {
-			if top >= firstRun {
-				end := len(dst)
-				if top != restZero {
-					end = min(end, i+int(top)-firstRun+minRun)
-				}
-				clear(dst[i:end])
-				i = end
-				continue
+		top, width := uint64(tokens[0]), shift
+		if tokens = tokens[1:]; top >= firstRun {
+			if n = len(dst); top != restZero {
+				n = min(n, int(top)-firstRun+minRun)
 			}
-			top, n = 2|top&1, shift+uint(top-directTokens)/2+directBits-1
+			clear(dst[:n])
+			dst = dst[n:]
+			continue
+		}
+		if top >= directTokens {
+			top, width = 2|top&1, shift+uint(top-directTokens)/2+directBits-1
 		}
 		low := bitsAt(raw, pos)
-		if n > 57 {
+		if width > wordBits {
 			low = low&(1<<32-1) | bitsAt(raw, pos+32)<<32
 		}
-		pos += n
-		u := top<<(n&63) | low&(1<<(n&63)-1)
-		dst[i] = int64(u>>(sign&1)) ^ -int64(u&sign)
-		i++
+		u := top<<(width&63) | low&(1<<(width&63)-1)
+		dst[0], dst, pos = int64(u>>sign)^-int64(u&sign), dst[1:], pos+width
 	}
 	if used := int((pos + 7) / 8); used <= len(raw) {
-		d.tokens, d.bits = tokens[t:], raw[used:]
+		d.tokens, d.bits = tokens, raw[used:]
 	} else {
 		d.Head.Fail()
 	}
+}
+
+// direct decodes residuals for as long as their tokens are direct, as most are, and
+// returns how many.
+func direct(dst []int64, tokens, raw []byte, pos, shift uint, sign uint64) int {
+	tokens = tokens[:min(len(tokens), len(dst))]
+	dst, sign = dst[:len(tokens)], sign&1
+	if shift == 0 {
+		for i, token := range tokens {
+			if token >= directTokens {
+				return i
+			}
+			dst[i] = int64(uint64(token)>>sign) ^ -int64(uint64(token)&sign)
+		}
+		return len(tokens)
+	}
+	if shift > wordBits {
+		return 0
+	}
+	mask := uint64(1)<<shift - 1
+	for i, token := range tokens {
+		at := pos >> 3
+		if token >= directTokens || at+8 > uint(len(raw)) {
+			return i
+		}
+		u := uint64(token)<<shift | binary.LittleEndian.Uint64(raw[at:at+8])>>(pos&7)&mask
+		dst[i], pos = int64(u>>sign)^-int64(u&sign), pos+shift
+	}
+	return len(tokens)
 }
 
 func (d *Decoder) scratchInts(n int) []int64 {

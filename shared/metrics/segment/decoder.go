@@ -11,17 +11,31 @@ import (
 // and room to grow.
 const sampleBytes = 48
 
+// keptValues is how many values of shared columns a Decoder keeps.
+const keptValues = 1 << 18
+
+type columnKey struct {
+	page *page
+	slot int
+}
+
 // Decoder decodes series from loaded stripes. The zero value is ready, for one
 // goroutine.
 type Decoder struct {
 	account        *budget.Account
 	values, shared column.Decoder
+	// decoded holds shared columns, which are kept in room until it is full.
+	decoded map[columnKey][]int64
+	room    []int64
 	// used is the memory of the current series, and held what has been charged.
 	used, held int
 }
 
 // Charge makes the decoder charge an account for the largest series that it decodes.
-func (d *Decoder) Charge(account *budget.Account) { d.account, d.held = account, 0 }
+func (d *Decoder) Charge(account *budget.Account) {
+	clear(d.decoded)
+	d.account, d.held, d.room = account, 0, d.room[:0]
+}
 
 // Append adds to dst the samples of a series that are in the loaded pages.
 func (d *Decoder) Append(dst *sample.Samples, s *Stripe, series uint32) error {
@@ -34,22 +48,22 @@ func (d *Decoder) Append(dst *sample.Samples, s *Stripe, series uint32) error {
 		if tag == 0 {
 			continue
 		}
-		n := d.openShared(p, tag>>tagFlagBits-1)
-		if n == 0 || int64(n) > s.segment.entry.Rows {
-			return frame.Damaged(s.segment.key, frame.ErrMalformed)
+		times, err := d.column(s, p, tag>>tagFlagBits-1)
+		if err == nil {
+			err = d.hold(len(times) * sampleBytes)
 		}
-		if err := d.hold(n * sampleBytes); err != nil {
+		if err != nil {
 			return err
 		}
-		chunk := dst.Extend(n, tag&hasStarts != 0, tag&hasHistograms != 0)
-		if d.shared.Ints(chunk.T); d.shared.Err() != nil {
-			d.values.Head.Fail()
-		}
-		if tag&hasStarts != 0 {
-			if d.openShared(p, d.values.Head.Below(1<<30)) != n {
-				return frame.Damaged(s.segment.key, frame.ErrMalformed)
+		chunk := dst.Extend(len(times), tag&hasStarts != 0, tag&hasHistograms != 0)
+		if copy(chunk.T, times); tag&hasStarts != 0 {
+			starts, err := d.column(s, p, d.values.Head.Below(1<<30))
+			if err != nil {
+				return err
 			}
-			d.shared.Ints(chunk.Starts)
+			if copy(chunk.Starts, starts); len(starts) != len(chunk.T) {
+				d.values.Head.Fail()
+			}
 		}
 		d.values.Floats(chunk.V)
 		if tag&hasHistograms != 0 {
@@ -57,20 +71,43 @@ func (d *Decoder) Append(dst *sample.Samples, s *Stripe, series uint32) error {
 				return err
 			}
 		}
-		if d.values.Err() != nil || d.shared.Err() != nil {
+		if d.values.Err() != nil {
 			return frame.Damaged(s.segment.key, frame.ErrMalformed)
 		}
 	}
 	return nil
 }
 
-// openShared readies d.shared for a column, and returns its length or 0.
-func (d *Decoder) openShared(p *loadedPage, number int) int {
-	columns, slot := p.column(number)
-	if columns == nil {
-		return 0
+// column returns a shared column, which is valid until the next call.
+func (d *Decoder) column(s *Stripe, p *loadedPage, number int) ([]int64, error) {
+	var key columnKey
+	key.page, key.slot = p.column(number)
+	if values, ok := d.decoded[key]; ok {
+		return values, nil
 	}
-	return columns.open(&d.shared, slot)
+	n := 0
+	if key.page != nil {
+		n = key.page.open(&d.shared, key.slot)
+	}
+	if n == 0 || int64(n) > s.segment.entry.Rows {
+		return nil, frame.Damaged(s.segment.key, frame.ErrMalformed)
+	}
+	if len(d.room)+n > cap(d.room) {
+		d.decoded, d.room = map[columnKey][]int64{}, d.room[:0]
+		if size := max(n, min(4*cap(d.room)+1024, keptValues)); size > cap(d.room) {
+			if err := d.account.Hold(8 * size); err != nil {
+				return nil, err
+			}
+			d.room = make([]int64, 0, size)
+		}
+	}
+	d.room = d.room[:len(d.room)+n]
+	values := d.room[len(d.room)-n:]
+	if d.shared.Ints(values); d.shared.Err() != nil {
+		return nil, frame.Damaged(s.segment.key, frame.ErrMalformed)
+	}
+	d.decoded[key] = values
+	return values, nil
 }
 
 func (d *Decoder) hold(bytes int) error {

@@ -4,7 +4,6 @@ package prom
 
 import (
 	"context"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -56,7 +55,7 @@ func New(c Config, reg prometheus.Registerer) *Service {
 		Parser:                   s.parser,
 		MaxSamples:               int(c.Limits.Memory / 32), // 16 bytes each, in slices that double.
 		Timeout:                  c.Limits.Time,
-		NoStepSubqueryIntervalFn: func(int64) int64 { return time.Minute.Milliseconds() },
+		NoStepSubqueryIntervalFn: func(int64) int64 { return tuned.SubqueryStep.Milliseconds() },
 		EnableAtModifier:         true,
 		EnableNegativeOffset:     true,
 		EnableDelayedNameRemoval: c.Features.DelayedNameRemoval,

@@ -5,7 +5,6 @@ import (
 
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
-	"github.com/prometheus/prometheus/util/kahansum"
 )
 
 // shareSeries is the most series of a group that one core adds up. It does not
@@ -105,7 +104,7 @@ func (a accumulator) add(op parser.ItemType, row []float64) {
 	case parser.SUM, parser.AVG:
 		for j, v := range row {
 			if !isAbsent(v) {
-				value[j], lost[j] = kahansum.Inc(v, value[j], lost[j])
+				value[j], lost[j] = add(v, value[j], lost[j])
 				count[j]++
 			}
 		}
@@ -126,7 +125,7 @@ func (a accumulator) merge(op parser.ItemType, b accumulator) {
 		switch {
 		case b.count[j] == 0:
 		case op == parser.SUM || op == parser.AVG:
-			a.value[j], a.lost[j] = kahansum.Inc(v, a.value[j], a.lost[j]+b.lost[j])
+			a.value[j], a.lost[j] = add(v, a.value[j], a.lost[j]+b.lost[j])
 		case a.count[j] == 0 || beats(v, a.value[j], signOf(op)):
 			a.value[j] = v
 		}
@@ -142,7 +141,7 @@ func (a accumulator) finish(op parser.ItemType, dst []float64) bool {
 		case count == 0:
 			dst[j] = absent()
 		case op == parser.SUM:
-			dst[j] = a.value[j] + a.lost[j]
+			dst[j], ok = corrected(a.value[j], a.lost[j])
 		case op == parser.AVG:
 			dst[j], ok = mean(a.value[j], a.lost[j], count)
 		case op == parser.COUNT:

@@ -3,13 +3,11 @@ package tuned
 import (
 	"math"
 
-	"github.com/prometheus/prometheus/util/kahansum"
-
 	"github.com/siltdb/silt/shared/metrics/sample"
 )
 
 // rangeKernel returns the kernel of a range function, or nil. The kernel runs on
-// samples with no stale markers, whose windows have been located.
+// samples with no stale markers.
 func rangeKernel(name string, seconds float64) kernel {
 	switch name {
 	case "rate":
@@ -35,7 +33,7 @@ func rangeKernel(name string, seconds float64) kernel {
 	case "sum_over_time":
 		return overTime(func(v []float64) (float64, bool) {
 			sum, lost := total(v)
-			return sum + lost, true
+			return corrected(sum, lost)
 		})
 	case "avg_over_time":
 		return overTime(func(v []float64) (float64, bool) {
@@ -48,11 +46,11 @@ func rangeKernel(name string, seconds float64) kernel {
 
 // overTime applies f to the values of each window that has any. f may decline.
 func overTime(f func(values []float64) (result float64, ok bool)) kernel {
-	return func(w *worker, _ windows, s *sample.Samples, dst []float64) error {
+	return func(_ *worker, t *timeline, s *sample.Samples, dst []float64) error {
 		for j := range dst {
 			ok := true
-			if dst[j] = absent(); w.first[j] < w.end[j] {
-				dst[j], ok = f(s.V[w.first[j]:w.end[j]])
+			if dst[j] = absent(); t.first[j] < t.end[j] {
+				dst[j], ok = f(s.V[t.first[j]:t.end[j]])
 			}
 			if !ok {
 				return ErrDeclined
@@ -76,15 +74,31 @@ func extreme(values []float64, sign float64) float64 {
 	return best
 }
 
+// add adds v to a sum, and what rounding takes to lost. It finds the same error as
+// the engine's compensated sum, with no branch.
+func add(v, sum, lost float64) (newSum, newLost float64) {
+	newSum = sum + v
+	taken := newSum - sum
+	return newSum, lost + ((sum - (newSum - taken)) + (v - taken))
+}
+
+// corrected returns a sum with what it lost. It declines if finding that overflowed.
+func corrected(sum, lost float64) (result float64, ok bool) {
+	if math.IsInf(sum, 0) || math.IsNaN(sum) {
+		return sum, true
+	}
+	return sum + lost, !math.IsNaN(lost)
+}
+
 // total returns a sum, and what rounding took from it.
 func total(values []float64) (sum, lost float64) {
 	for _, v := range values {
-		sum, lost = kahansum.Inc(v, sum, lost)
+		sum, lost = add(v, sum, lost)
 	}
 	return sum, lost
 }
 
 // mean declines a sum that may have overflowed: the engine then works differently.
 func mean(sum, lost, count float64) (result float64, ok bool) {
-	return sum/count + lost/count, !math.IsInf(sum, 0) && !math.IsNaN(sum)
+	return sum/count + lost/count, !math.IsInf(sum, 0) && !math.IsNaN(sum+lost)
 }

@@ -65,8 +65,11 @@ func (e *evaluation) call(n *parser.Call) (*operand, error) {
 		return nil, nil // These look at the selectors among their arguments.
 	}
 	if len(n.Args) == 1 {
-		if matrix, ok := n.Args[0].(*parser.MatrixSelector); ok {
-			return e.rangeFunction(n.Func.Name, matrix)
+		switch arg := n.Args[0].(type) {
+		case *parser.MatrixSelector:
+			return e.rangeFunction(n.Func.Name, arg, arg.Range)
+		case *parser.SubqueryExpr:
+			return e.rangeFunction(n.Func.Name, arg, arg.Range)
 		}
 	}
 	args := make([]*parser.Expr, len(n.Args))
@@ -120,10 +123,7 @@ func (e *evaluation) handOver(subtree *parser.Expr, o *operand) error {
 	if err := e.account.Hold(16 * len(rows) * e.steps); err != nil {
 		return err
 	}
-	times := make([]int64, e.steps)
-	for i := range times {
-		times[i] = e.start + int64(i)*e.step
-	}
+	times := e.times()
 	position := (*subtree).PositionRange()
 	ready := &parser.VectorSelector{Series: make([]storage.Series, len(rows)), PosRange: position}
 	for i, row := range rows {

@@ -1,6 +1,10 @@
 package tuned
 
-import "github.com/siltdb/silt/shared/metrics/sample"
+import (
+	"slices"
+
+	"github.com/siltdb/silt/shared/metrics/sample"
+)
 
 // change is rate, increase or delta: the change across a window's samples,
 // stretched towards the window's edges. The operations come in the engine's order,
@@ -11,22 +15,16 @@ type change struct {
 	per float64
 }
 
-// geometry is where a window's samples lie in it, in ms. With regular scrapes it
-// is the same at each step, and so is all that follows from it.
-type geometry struct {
-	lead, covered, trail int64
-	gaps                 int32
-}
+// stretch is where a window's samples lie in it, in seconds, with its edges cut
+// back where the series seems to begin or end inside the window.
+type stretch struct{ lead, covered, trail float64 }
 
-// stretch is a geometry in seconds, with its edges cut back where the series
-// seems to begin or end inside the window.
-type stretch struct{ lead, covered, trail, factor float64 }
-
-func (c change) stretch(g geometry) stretch {
-	s := stretch{lead: float64(g.lead) / 1000, covered: float64(g.covered) / 1000, trail: float64(g.trail) / 1000}
+func (t *timeline) stretch(step int) stretch {
+	first, last, end := t.first[step], t.end[step]-1, t.from+int64(step)*t.step
+	s := stretch{float64(t.times[first]-(end-t.width)) / 1000, float64(t.times[last]-t.times[first]) / 1000, float64(end-t.times[last]) / 1000}
 	var gap float64
-	if g.gaps > 0 {
-		gap = s.covered / float64(g.gaps)
+	if last > first {
+		gap = s.covered / float64(last-first)
 	}
 	if s.lead >= gap*1.1 {
 		s.lead = gap / 2
@@ -34,15 +32,40 @@ func (c change) stretch(g geometry) stretch {
 	if s.trail >= gap*1.1 {
 		s.trail = gap / 2
 	}
-	s.factor = c.factor(s.lead, s.covered, s.trail)
 	return s
 }
 
-func (c change) factor(lead, covered, trail float64) float64 {
-	return (covered + lead + trail) / covered / c.per
+func (c change) factor(s stretch) float64 { return (s.covered + s.lead + s.trail) / s.covered / c.per }
+
+// edge is what a step's rise is multiplied by, for a counter whose first value is
+// more than clearance times its rise.
+type edge struct{ factor, clearance float64 }
+
+func (c change) edges(t *timeline) []edge {
+	if len(t.edges) > 0 && t.edgesOf == c {
+		return t.edges
+	}
+	t.edges, t.edgesOf = slices.Grow(t.edges[:0], t.steps)[:t.steps], c
+	// With regular scrapes, each window is like the one before.
+	var before [3]int64
+	for j := range t.edges {
+		first, last := t.first[j], t.end[j]-1
+		if first >= last {
+			before = [3]int64{}
+			continue
+		}
+		shape := [3]int64{t.times[first] - int64(j)*t.step, t.times[last] - t.times[first], int64(last - first)}
+		if shape == before {
+			t.edges[j] = t.edges[j-1]
+			continue
+		}
+		s := t.stretch(j)
+		t.edges[j], before = edge{c.factor(s), 2 * s.lead / s.covered}, shape
+	}
+	return t.edges
 }
 
-func (c change) run(w *worker, at windows, s *sample.Samples, dst []float64) error {
+func (c change) run(w *worker, t *timeline, s *sample.Samples, dst []float64) error {
 	var resets []int32
 	if c.counter {
 		if !w.findResets(s) {
@@ -50,51 +73,47 @@ func (c change) run(w *worker, at windows, s *sample.Samples, dst []float64) err
 		}
 		resets = w.resets
 	}
-	times, values, started := s.T, s.V, c.counter && len(s.Starts) > 0
-	firsts, ends := w.first[:len(dst)], w.end[:len(dst)]
-	var (
-		known geometry
-		edges stretch
-	)
+	values, started := s.V, c.counter && len(s.Starts) > 0
+	firsts, ends, edges := t.first[:len(dst)], t.end[:len(dst)], c.edges(t)[:len(dst)]
 	for j := range dst {
-		first, last, end := firsts[j], ends[j]-1, at.end+int64(j)*at.step
+		first, last := firsts[j], ends[j]-1
 		if first > last {
 			dst[j] = absent()
 			continue
 		}
-		rise := values[last] - values[first]
-		for len(resets) > 0 && resets[0] <= first {
-			resets = resets[1:]
-		}
-		for _, reset := range resets {
-			if reset > last {
-				break
+		base := values[first]
+		rise := values[last] - base
+		if len(resets) > 0 && resets[0] <= last {
+			for len(resets) > 0 && resets[0] <= first {
+				resets = resets[1:]
 			}
-			rise += values[reset-1]
+			for i := 0; i < len(resets) && resets[i] <= last; i++ {
+				rise += values[resets[i]-1]
+			}
 		}
-		if g := (geometry{times[first] - (end - at.width), times[last] - times[first], end - times[last], last - first}); g != known {
-			known, edges = g, c.stretch(g)
-		}
-		if started {
+		switch {
+		case started && t.startsWithin(j, s.Start(int(first)).Time()):
 			// A counter that started inside the window rose from zero at that time.
-			if start := s.Start(int(first)).Time(); start != 0 && start > end-at.width && start < times[first] {
-				dst[j] = (rise + values[first]) * c.factor(0, float64(times[last]-start)/1000, edges.trail)
-				continue
-			}
-		}
-		factor := edges.factor
-		// A counter is not stretched back past the time when it would have been zero.
-		// The products only spare the division where that time is plainly far off.
-		if base := values[first]; c.counter && !(base*edges.covered > 2*rise*edges.lead) && rise > 0 && base >= 0 {
-			if toZero := edges.covered * (base / rise); toZero < edges.lead {
-				factor = c.factor(toZero, edges.covered, edges.trail)
-			}
-		}
-		if dst[j] = rise * factor; first == last {
+			covered := float64(t.times[last]-s.Start(int(first)).Time()) / 1000
+			dst[j] = (rise + base) * c.factor(stretch{0, covered, t.stretch(j).trail})
+		case first == last:
 			dst[j] = absent()
+		case base > rise*edges[j].clearance || !c.counter || !(rise > 0 && base >= 0):
+			dst[j] = rise * edges[j].factor
+		default:
+			// A counter is not stretched back past the time when it would have been zero.
+			near := t.stretch(j)
+			if toZero := near.covered * (base / rise); toZero < near.lead {
+				near.lead = toZero
+			}
+			dst[j] = rise * c.factor(near)
 		}
 	}
 	return nil
+}
+
+func (t *timeline) startsWithin(step int, start int64) bool {
+	return start != 0 && start > t.from+int64(step)*t.step-t.width && start < t.times[t.first[step]]
 }
 
 // findResets sets w.resets to the samples at which a counter began again. It
@@ -134,10 +153,10 @@ func restarted(s *sample.Samples, i int) bool {
 
 // lastChange is irate or idelta: the change between a window's last two samples.
 func lastChange(perSecond bool) kernel {
-	return func(w *worker, _ windows, s *sample.Samples, dst []float64) error {
+	return func(_ *worker, t *timeline, s *sample.Samples, dst []float64) error {
 		for j := range dst {
-			last := int(w.end[j]) - 1
-			if last <= int(w.first[j]) {
+			last := int(t.end[j]) - 1
+			if last <= int(t.first[j]) {
 				dst[j] = absent()
 				continue
 			}

@@ -2,7 +2,7 @@
 // dashboards straight off decoded pages, on all cores.
 //
 // Prometheus's engine defines every answer. This package gives the same one, up to
-// the order of a sum, or declines: it leaves native histograms, subqueries, label
+// the order of a sum, or declines: it leaves native histograms, @, label
 // clashes and whatever else is unusual to the engine, and hands it the finished
 // subtrees as ready series.
 package tuned
@@ -49,9 +49,11 @@ type Outcome struct {
 // Evaluate evaluates what it can of a preprocessed statement.
 func (ev *Evaluator) Evaluate(ctx context.Context, view *metrics.View, stmt *parser.EvalStmt) (Outcome, error) {
 	e := &evaluation{
-		Evaluator: ev, ctx: ctx, view: view, account: budget.From(ctx), busy: make([]*worker, ev.Workers),
-		start: stmt.Start.UnixMilli(), step: max(stmt.Interval.Milliseconds(), 1), lookback: stmt.LookbackDelta.Milliseconds(),
-		instant: stmt.Start.Equal(stmt.End) && stmt.Interval == 0,
+		statement: &statement{
+			Evaluator: ev, ctx: ctx, view: view, account: budget.From(ctx), busy: make([]*worker, ev.Workers),
+			lookback: stmt.LookbackDelta.Milliseconds(), instant: stmt.Start.Equal(stmt.End) && stmt.Interval == 0,
+		},
+		start: stmt.Start.UnixMilli(), step: max(stmt.Interval.Milliseconds(), 1),
 	}
 	e.steps = int((stmt.End.UnixMilli()-e.start)/e.step) + 1
 	defer e.releaseWorkers()
@@ -66,20 +68,33 @@ func (ev *Evaluator) Evaluate(ctx context.Context, view *metrics.View, stmt *par
 	return e.outcome, err
 }
 
-// evaluation is one statement on its grid of steps.
-type evaluation struct {
+// statement is one call of Evaluate.
+type statement struct {
 	*Evaluator
-	ctx     context.Context //nolint:containedctx // It lives as long as one call.
-	view    *metrics.View
-	account *budget.Account
-	busy    []*worker
-
-	start, step, lookback int64
-	steps                 int
-	instant               bool
+	ctx      context.Context //nolint:containedctx // It lives as long as that call.
+	view     *metrics.View
+	account  *budget.Account
+	busy     []*worker
+	lookback int64
+	instant  bool
 
 	mu      sync.Mutex
 	outcome Outcome
+}
+
+// evaluation is a statement, or a subquery of it, on its grid of steps.
+type evaluation struct {
+	*statement
+	start, step int64
+	steps       int
+}
+
+func (e *evaluation) times() []int64 {
+	times := make([]int64, e.steps)
+	for i := range times {
+		times[i] = e.start + int64(i)*e.step
+	}
+	return times
 }
 
 func (e *evaluation) annotate(annotation error) {

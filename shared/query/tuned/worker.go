@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/siltdb/silt/shared/metrics"
+	"github.com/siltdb/silt/shared/metrics/sample"
 )
 
 // taskCost is the values in one task: enough to repay waking another core.
@@ -19,9 +20,11 @@ type worker struct {
 	reader metrics.Reader
 	// spare is rows that are not in use.
 	spare [][]float64
-	// first and end bound each step's window in the current series.
-	first, end []int32
-	resets     []int32
+	// samples is the current series, and the rest is for kernels.
+	samples   sample.Samples
+	times     []int64
+	timelines timelines
+	resets    []int32
 }
 
 func (e *evaluation) worker(i int) *worker {
@@ -39,6 +42,7 @@ func (e *evaluation) worker(i int) *worker {
 func (e *evaluation) releaseWorkers() {
 	for _, w := range e.busy {
 		if w != nil {
+			w.timelines.reset()
 			e.workers.Put(w)
 		}
 	}

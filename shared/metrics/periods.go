@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/siltdb/silt/shared/catalog"
+	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/metrics/sample"
 	"github.com/siltdb/silt/shared/metrics/segment"
@@ -34,16 +35,19 @@ func (e *Engine) newPeriods(plans []segment.Plan, inputs []string, sink catalog.
 // may be in any order, as may the exemplars.
 func (p *periods) add(series labels.Labels, s *sample.Samples, exemplars []sample.Exemplar) (conflicts int, err error) {
 	conflicts, exemplars = s.Normalize(), sample.NormalizeExemplars(exemplars)
+	left := len(s.T) + len(exemplars)
 	for i, plan := range p.plans {
-		samples, within := s.Within(plan.Span), exemplars
-		if len(p.plans) > 1 {
-			within = slices.DeleteFunc(slices.Clone(exemplars), func(e sample.Exemplar) bool { return !plan.Span.Contains(e.T) })
-		}
-		if len(samples.T)+len(within) > 0 {
+		samples := s.Within(plan.Span)
+		within := slices.DeleteFunc(slices.Clone(exemplars), func(e sample.Exemplar) bool { return !plan.Span.Contains(e.T) })
+		if n := len(samples.T) + len(within); n > 0 {
+			left -= n
 			if err := p.writers[i].Add(series, samples, within); err != nil {
 				return conflicts, err
 			}
 		}
+	}
+	if left > 0 { // Going on would drop them.
+		return conflicts, fault.Corrupt.Errorf("series %s has %d events outside the times that the catalog gives for its segments", series, left)
 	}
 	return conflicts, nil
 }

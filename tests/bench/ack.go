@@ -76,7 +76,9 @@ func acknowledgements(dir string) error {
 		if silt.Close(); err != nil {
 			return err
 		}
-		round := func(list []time.Duration, q float64) time.Duration { return quantile(list, q).Round(10 * time.Microsecond) }
+		round := func(list []time.Duration, q float64) time.Duration {
+			return quantile(list, q).Round(10 * time.Microsecond)
+		}
 		fmt.Printf("| %s | %.2f | %v | %v | %v |\n", backend.name, float64(store.puts.Load())/float64(len(bodies)),
 			round(puts, 0.5), round(beyond, 0.5), round(beyond, 0.99))
 	}

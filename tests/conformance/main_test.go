@@ -9,6 +9,7 @@ import (
 
 	"github.com/siltdb/silt/shared/app"
 	"github.com/siltdb/silt/shared/host"
+	"github.com/siltdb/silt/shared/objstore"
 	"github.com/siltdb/silt/shared/objstore/memstore"
 	"github.com/siltdb/silt/tests/rig"
 )
@@ -85,4 +86,14 @@ func (s *silt) atEveryStage(check func(t *testing.T)) {
 		})
 		s.t = outer
 	}
+}
+
+// keys lists the store.
+func (s *silt) keys(prefix string) (keys []string) {
+	entries, _, err := objstore.ListAll(s.t.Context(), s.store, prefix, 1<<30)
+	require.NoError(s.t, err)
+	for _, e := range entries {
+		keys = append(keys, e.Key)
+	}
+	return keys
 }

@@ -102,7 +102,9 @@ type Query struct {
 }
 
 // Seconds formats a time for the API.
-func Seconds(t time.Time) string { return strconv.FormatFloat(float64(t.UnixMilli())/1000, 'f', -1, 64) }
+func Seconds(t time.Time) string {
+	return strconv.FormatFloat(float64(t.UnixMilli())/1000, 'f', -1, 64)
+}
 
 // Path returns the query's URL, without the server.
 func (q Query) Path() string {

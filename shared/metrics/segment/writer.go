@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/prometheus/common/model"
@@ -105,6 +106,9 @@ func keyOf(name string) string {
 
 // Add appends the next series, with its normalized samples and exemplars.
 func (w *Writer) Add(series labels.Labels, s sample.Samples, exemplars []sample.Exemplar) error {
+	if n := len(s.T); n > 0 && !(w.plan.Span.Contains(s.T[0]) && w.plan.Span.Contains(s.T[n-1])) {
+		return fmt.Errorf("series %s has samples outside the segment's span %v", series, w.plan.Span)
+	}
 	w.addLabels(series)
 	first, count := 0, 0
 	if n := len(s.T); n > 0 {

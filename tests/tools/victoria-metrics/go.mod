@@ -1,4 +1,4 @@
-module github.com/siltdb/silt/tests/tools/victoriametrics
+module github.com/siltdb/silt/tests/tools/victoria-metrics
 
 go 1.26.6
 

@@ -1,4 +1,4 @@
-module github.com/siltdb/silt/tests/tools/lambda
+module github.com/siltdb/silt/tests/tools/aws-lambda-rie
 
 go 1.26.6
 

@@ -1,0 +1,55 @@
+package maintain
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/siltdb/silt/shared/catalog"
+	"github.com/siltdb/silt/shared/layout"
+)
+
+func TestPlan(t *testing.T) {
+	const today, mb = 100, 1 << 20
+	now, serial := time.UnixMilli(today*layout.Day).Add(12*time.Hour), 0
+	runs := func(n int, day int64, level int, size int64) (segments []catalog.Segment) {
+		for range n {
+			serial++
+			at := day*layout.Day + int64(serial)
+			segments = append(segments, catalog.Segment{Run: fmt.Sprint(serial), Level: level, Size: size, Events: layout.Span{Min: at, Max: at}})
+		}
+		return segments
+	}
+	parts := runs(9, today-1, 1, 30*mb)
+	for i := range parts {
+		parts[i].Run, parts[i].Part = "one", i
+	}
+	for name, c := range map[string]struct {
+		segments []catalog.Segment
+		full     bool
+		want     []int
+	}{
+		"a tier that is not full":    {slices.Concat(runs(7, today, 0, mb), runs(7, today, 1, mb)), false, nil},
+		"a full tier":                {slices.Concat(runs(8, today, 0, mb), runs(3, today, 1, mb)), false, []int{8}},
+		"a day that has ended":       {slices.Concat(runs(3, today-1, 2, 9*mb), runs(2, today-1, 0, mb)), false, []int{5}},
+		"a little late data":         {slices.Concat(runs(1, today-5, 3, 99*mb), runs(1, today-5, 0, 100)), false, nil},
+		"more late data":             {slices.Concat(runs(1, today-5, 3, 99*mb), runs(2, today-5, 0, 100)), false, []int{2}},
+		"days stay apart":            {slices.Concat(runs(2, today, 0, mb), runs(3, today-1, 0, mb)), true, []int{2, 3}},
+		"a lone fold is rewritten":   {runs(1, today, 0, mb), true, []int{1}},
+		"one run is the final shape": {parts, true, nil},
+		"bounded by count":           {runs(100, today, 0, mb), true, []int{mergeRuns}},
+		"bounded by size":            {runs(5, today, 2, 900*mb), true, []int{2}},
+		"shared days are split":      {[]catalog.Segment{{Events: layout.Span{Max: layout.Day}}}, false, []int{1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var got []int
+			for _, merge := range plan(c.segments, now, c.full) {
+				got = append(got, len(merge))
+			}
+			require.Equal(t, c.want, got)
+		})
+	}
+}

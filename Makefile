@@ -6,6 +6,7 @@ FUZZTIME ?= 10s
 
 export PATH := $(TOOLS):$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
+export RAPID_SEED ?= 1
 
 .PHONY: build run functions test test-full lint fuzz bench clean
 

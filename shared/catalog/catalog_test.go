@@ -95,7 +95,7 @@ func TestCommitChecksItsInputsAgain(t *testing.T) {
 	for name, change := range map[string]func(*Txn) error{
 		"a segment is replaced": func(tx *Txn) error { return tx.RemoveSegments(t.Context(), []Segment{segment}) },
 		"a batch is folded":     func(tx *Txn) error { return tx.AddReceipt(t.Context(), batch) },
-		"the epoch is fenced":   func(tx *Txn) error { tx.Head.Epoch, tx.Head.MinEpoch = 2, 2; return nil },
+		"the epoch is fenced":   func(tx *Txn) error { tx.Head.Epoch, tx.Head.MinEpoch = 2, 2; return add()(tx) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t)

@@ -58,8 +58,8 @@ func (s *silt) get(path string) string {
 	return string(s.ok(s.Do(http.MethodGet, path, nil)).Body)
 }
 
-func (s *silt) writeV2(body []byte, headers ...string) (rig.Reply, error) {
-	return s.Write(body, append([]string{"Content-Type", rig.RemoteWriteV2}, headers...)...)
+func (s *silt) writeV2(body []byte) (rig.Reply, error) {
+	return s.Write(body, "Content-Type", rig.RemoteWriteV2)
 }
 
 // at answers an instant query that long after base.

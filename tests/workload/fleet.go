@@ -13,8 +13,8 @@ import (
 const (
 	// ScrapeInterval is how often a fleet's hosts are scraped.
 	ScrapeInterval = 15 * time.Second
-	// As in Prometheus, series are spread over Shards queues, and a queue sends when
-	// it has requestSamples. So requests seldom hold the same series.
+	// Shards is how many queues series are spread over. As in Prometheus, a queue
+	// sends when it has requestSamples. So requests seldom hold the same series.
 	Shards         = 4
 	requestSamples = 2000
 )

@@ -129,7 +129,7 @@ func (b *body) readAll(dst []byte, r io.Reader, expected, charge int) ([]byte, e
 		}
 		for len(dst) < size {
 			n, err := r.Read(dst[len(dst):size])
-			if dst = dst[:len(dst)+n]; err == io.EOF { //nolint:errorlint // The contract of Read.
+			if dst = dst[:len(dst)+n]; err == io.EOF {
 				return dst, nil
 			} else if err != nil {
 				return dst, err
@@ -150,7 +150,7 @@ func (b *body) inflate(encoding string) (_ []byte, err error) {
 			return data, err
 		}
 		fallthrough
-	default:
+	case "identity":
 		return b.sent, b.take(len(b.sent) * perByte)
 	case "gzip":
 		stream, err = &b.gzip, b.gzip.Reset(bytes.NewReader(b.sent))

@@ -46,13 +46,12 @@ type body struct {
 }
 
 // extend adds an empty piece.
-func (b *body) extend() *[]byte {
+func (b *body) extend() {
 	piece, ok := b.api.buffers.pieces.Get().(*[]byte)
 	if !ok {
 		piece = new([]byte)
 	}
 	*piece, b.pieces = (*piece)[:0], append(b.pieces, piece)
-	return piece
 }
 
 func (b *body) last() *[]byte { return b.pieces[len(b.pieces)-1] }

@@ -106,7 +106,7 @@ func keyOf(name string) string {
 
 // Add appends the next series, with its normalized samples and exemplars.
 func (w *Writer) Add(series labels.Labels, s sample.Samples, exemplars []sample.Exemplar) error {
-	if n := len(s.T); n > 0 && !(w.plan.Span.Contains(s.T[0]) && w.plan.Span.Contains(s.T[n-1])) {
+	if n := len(s.T); n > 0 && (s.T[0] < w.plan.Span.Min || s.T[n-1] > w.plan.Span.Max) {
 		return fmt.Errorf("series %s has samples outside the segment's span %v", series, w.plan.Span)
 	}
 	w.addLabels(series)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
-	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/siltdb/silt/shared/fault"
@@ -64,7 +63,5 @@ func status(err error) int {
 // withContentMD5 adds the checksum that older servers require of DeleteObjects.
 // The SDK now sends only CRC32.
 func withContentMD5(o *s3.Options) {
-	o.APIOptions = append(o.APIOptions, func(stack *middleware.Stack) error {
-		return smithyhttp.AddContentChecksumMiddleware(stack)
-	})
+	o.APIOptions = append(o.APIOptions, smithyhttp.AddContentChecksumMiddleware)
 }

@@ -6,6 +6,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/siltdb/silt/shared/objstore"
 )
@@ -27,12 +30,19 @@ func (s *Store) List(_ context.Context, prefix, after string) ([]objstore.Entry,
 
 // walk appends the keys below dir in byte order, up to one past a page.
 func (s *Store) walk(page []objstore.Entry, dir, prefix, after string) ([]objstore.Entry, error) {
-	keys, err := s.children(dir)
+	f, err := open(s.root+"/"+dir, os.O_RDONLY)
+	if absent(err) {
+		return page, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	names, err := children(f)
 	if err != nil {
 		return nil, err
 	}
-	for _, key := range keys {
-		switch {
+	for _, name := range names {
+		switch key := dir + name; {
 		case len(page) > pageSize:
 			return page, nil
 		case !strings.HasPrefix(key, prefix):
@@ -43,40 +53,36 @@ func (s *Store) walk(page []objstore.Entry, dir, prefix, after string) ([]objsto
 				}
 			}
 		case key > after:
-			info, err := os.Stat(s.root + "/" + key)
-			if err == nil {
-				page = append(page, objstore.Entry{Key: key, Size: info.Size(), Modified: info.ModTime()})
+			var info unix.Stat_t
+			if err := unix.Fstatat(int(f.Fd()), name, &info, 0); err == nil {
+				page = append(page, objstore.Entry{Key: key, Size: info.Size, Modified: time.Unix(info.Mtim.Unix())})
 			} else if !absent(err) {
-				return nil, err
+				return nil, &fs.PathError{Op: "stat", Path: f.Name() + name, Err: err}
 			}
 		}
 	}
 	return page, nil
 }
 
-// children returns the sorted keys in dir, those of directories with a slash
-// after them. Hidden files, such as a file manager leaves, are not objects.
-func (s *Store) children(dir string) ([]string, error) {
-	f, err := open(s.root+"/"+dir, os.O_RDONLY)
-	if absent(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	entries, err := f.ReadDir(-1)
-	keys := make([]string, 0, len(entries))
+// children returns the sorted names in dir, those of directories with a slash after
+// them. Hidden files, such as a file manager leaves, are not objects.
+func children(dir *os.File) ([]string, error) {
+	entries, err := dir.ReadDir(-1)
+	names := make([]string, 0, len(entries))
 	for _, e := range entries {
 		switch {
 		case e.Name()[0] == '.':
-		case e.IsDir() || e.Type() == fs.ModeSymlink && isDir(s.root+"/"+dir+e.Name()):
-			keys = append(keys, dir+e.Name()+"/")
+		case e.IsDir() || e.Type() == fs.ModeSymlink && isDir(dir.Name()+e.Name()):
+			names = append(names, e.Name()+"/")
 		default:
-			keys = append(keys, dir+e.Name())
+			names = append(names, e.Name())
 		}
 	}
-	slices.Sort(keys)
-	return keys, err
+	slices.Sort(names)
+	if absent(err) { // The path is a file.
+		err = nil
+	}
+	return names, err
 }
 
 func isDir(path string) bool {

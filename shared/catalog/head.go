@@ -68,10 +68,12 @@ type Segment struct {
 	Resolution int64 `json:"resolution,omitempty"`
 	// Stamp is the number of the latest erasure that the rows are already free of.
 	Stamp uint64 `json:"stamp,omitempty"`
+	// Detail is what else the engine prunes by, in its own encoding.
+	Detail string `json:"detail,omitempty"`
 }
 
 func (s Segment) span() layout.Span { return s.Events }
-func (s Segment) weight() int       { return 200 + len(s.FirstKey) + len(s.LastKey) }
+func (s Segment) weight() int       { return 200 + len(s.FirstKey) + len(s.LastKey) + len(s.Detail) }
 
 // Sink takes a segment that an engine has encoded. The engine fills in what it
 // knows of the entry; the name, level, run and stamp are the job's to set. The

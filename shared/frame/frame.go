@@ -1,6 +1,6 @@
 // Package frame is the envelope around every stored object, and around each
 // part of one that is read alone. It gives the part a kind, a format version, a
-// checksum and compression. docs/formats.md has the layout.
+// checksum and compression. docs/formats/protocol.md has the layout.
 package frame
 
 import (

@@ -89,8 +89,10 @@ func TestBadQueriesNameTheirFault(t *testing.T) {
 		"query_range?query=a[1m]&start=1&end=5&step=1": "range vector",
 		"series":                          "match[]",
 		"labels?match[]=%7Ba%3D%22%22%7D": "non-empty matcher",
-		"labels?limit=many":               "not a count",
-		"query_exemplars?query=(":         "parse error",
+		"query?query=rate(a[1m:0.0001])":  "at least 1ms",
+		"query?query=" + strings.Repeat("label_join(", 9) + "a" + strings.Repeat(`,'i','','i','i')`, 9): "over 256 times as long",
+		"labels?limit=many":       "not a count",
+		"query_exemplars?query=(": "parse error",
 	} {
 		s.refused(400, cause)(s.Do(http.MethodGet, "/api/v1/"+call, nil))
 	}
@@ -141,7 +143,8 @@ func TestQueryOverItsBudgetIsRefused(t *testing.T) {
 	s := start(t, func(s *app.Settings) { s.Memory = 128 << 20 })
 	end := s.loadFleet(20, 40)
 	t.Run("memory", func(t *testing.T) {
-		for _, expr := range []string{"node_cpu_seconds_total", "abs(node_cpu_seconds_total)", "changes(node_cpu_seconds_total[5m])", "max_over_time(vector(1)[100d:10ms])"} {
+		for _, expr := range []string{"node_cpu_seconds_total", "abs(node_cpu_seconds_total)", "changes(node_cpu_seconds_total[5m])", "max_over_time(up[1y:1ms])",
+			"max_over_time((" + strings.Repeat("1+(", 500) + "up" + strings.Repeat(")", 500) + ")[5m:20ms])"} {
 			s.refused(422, "42 MiB of memory")(s.Do(http.MethodGet, rig.Query{Expr: expr, Start: base, End: end, Step: 60 * time.Millisecond}.Path(), nil))
 		}
 		require.Contains(t, s.get("/metrics"), "silt_query_memory_bytes 0\n")

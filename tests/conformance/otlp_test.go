@@ -75,9 +75,54 @@ func TestDeltasSentTwiceCountOnce(t *testing.T) {
 		}
 		s.atEveryStage(func(t *testing.T) {
 			require.Equal(t, []float64{10}, s.at(time.Minute, "sum_over_time(jobs_total[5m])").Values())
-			require.Equal(t, []float64{10}, s.at(30*sec, "increase(jobs_total[5m])").Values())
+			require.Equal(t, []float64{10}, s.at(time.Minute, "increase(jobs_total[5m])").Values())
 		})
 	})
+}
+
+func TestIncreaseOverSparseDeltasIsTheirSum(t *testing.T) {
+	s := start(t)
+	s.ok(s.send(otlp.JSON, export(resource("", deltaSum(point(nanos(-time.Minute), 0, 1000), point(nanos(29*time.Minute), 30*time.Minute, 1))))))
+	s.atEveryStage(func(t *testing.T) {
+		for at, want := range map[time.Duration]float64{0: 1000, 3 * time.Minute: 1000, 55 * time.Minute: 1001, 3570 * sec: 1001, 61 * time.Minute: 1} {
+			require.Equal(t, []float64{want}, s.at(at, "increase(jobs_total[1h])").Values())
+			require.Equal(t, []float64{want / 3600}, s.at(at, "sum(rate(jobs_total[1h]))").Values())
+		}
+	})
+}
+
+func TestWhatCannotBeRightOverDeltasIsRefused(t *testing.T) {
+	s := start(t)
+	s.ok(s.send(otlp.JSON, export(resource(attributes("service.name", "a"), deltaSum(point(0, 0, 1), point(0, time.Minute, 1))))))
+	s.floats("jobs_total", 1, 2)
+	for expr, remedy := range map[string]string{
+		`irate(jobs_total{job="a"}[5m])`:         `sum_over_time(jobs_total{job=\"a\"}[5m]) / 300`,
+		`rate(jobs_total{job="a"}[5m] anchored)`: "with no modifier",
+		`increase(jobs_total[5m])`:               "select each kind apart",
+		`rate(sum(jobs_total)[5m:1m])`:           "sum(rate(jobs_total[5m]))",
+	} {
+		s.refused(422, remedy)(s.Do(http.MethodGet, rig.Query{Expr: expr, End: base.Add(time.Minute)}.Path(), nil))
+	}
+	require.InDeltaSlice(t, []float64{2 + 2}, s.at(time.Minute, `sum(increase(jobs_total{job="a"}[5m])) + sum(increase(jobs_total{job=""}[5m]))`).Values(), 0.01)
+}
+
+func TestDeltasThatShareASeriesAndMillisecondAddUp(t *testing.T) {
+	labeled := func(v int, pairs ...string) string {
+		return strings.Replace(point(0, 0, v), "{", "{"+attributes(pairs...)+",", 1)
+	}
+	for name, points := range map[string][]string{
+		"an empty attribute":     {labeled(5, "u", ""), labeled(3)},
+		"keys that come to one":  {labeled(5, "a.b", "x"), labeled(3, "a_b", "x")},
+		"nanoseconds apart":      {point(0, 0, 5), point(0, 1, 3)},
+		"no time":                {`{"asInt":4}`, `{"asInt":4}`},
+		"and repeats count once": {point(0, 0, 5), point(0, 1, 3), point(0, 0, 5), point(0, 1, 3)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t)
+			s.ok(s.send(otlp.JSON, export(resource("", deltaSum(points...)))))
+			require.Equal(t, []float64{8}, s.at(time.Since(base)+sec, "sum_over_time(jobs_total[3d])").Values())
+		})
+	}
 }
 
 func TestRateOverDeltasWhateverTheirStartTimes(t *testing.T) {
@@ -86,7 +131,6 @@ func TestRateOverDeltasWhateverTheirStartTimes(t *testing.T) {
 		"absent":             func(time.Duration) int64 { return 0 },
 		"the point's own":    nanos,
 		"the process's":      func(time.Duration) int64 { return nanos(-time.Hour) },
-		"overlapping":        func(at time.Duration) int64 { return nanos(at - 11*sec) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			var sums, histograms []string
@@ -100,10 +144,10 @@ func TestRateOverDeltasWhateverTheirStartTimes(t *testing.T) {
 				`{"name":"size","exponentialHistogram":{"aggregationTemporality":1,"dataPoints":[`+strings.Join(histograms, ",")+`]}}`))))
 			s.atEveryStage(func(t *testing.T) {
 				for _, expr := range []string{
-					"rate(jobs_total[2m])", "irate(jobs_total[2m])", "increase(jobs_total[2m]) / 120", "rate(jobs_total[2m] @ end())", "histogram_count(rate(size[2m]))",
+					"rate(jobs_total[2m])", "rate(jobs_total[10s])", "increase(jobs_total[2m]) / 120", "rate(jobs_total[2m] @ end())", "histogram_count(rate(size[2m]))",
 				} {
-					answer := s.at(5*time.Minute, expr)
-					require.InEpsilonSlice(t, []float64{2}, answer.Values(), 1e-4, expr)
+					answer := s.at(5*time.Minute+9*sec, expr)
+					require.InEpsilonSlice(t, []float64{2}, answer.Values(), 1e-12, expr)
 					require.Empty(t, answer.Warnings)
 				}
 			})
@@ -120,6 +164,7 @@ func TestDistinctSourcesStayDistinctSeries(t *testing.T) {
 		"no instance ID": export(resource(attributes("service.name", "a", "host.name", "x"), five), resource(attributes("service.name", "a", "host.name", "y"), three)),
 		"one instance ID": export(
 			resource(attributes("service.instance.id", "i", "process.pid", "1"), five), resource(attributes("service.instance.id", "i", "process.pid", "2"), three)),
+		"a slash in the name":     export(resource(attributes("service.name", "a/b"), five), resource(attributes("service.namespace", "a", "service.name", "b"), three)),
 		"two scopes":              `{"resourceMetrics":[{"scopeMetrics":[{"scope":{"name":"x"},"metrics":[` + five + `]},{"scope":{"name":"y"},"metrics":[` + three + `]}]}]}`,
 		"an attribute called job": export(resource(attributes("service.name", "a"), labeled(5, "job", "x"), labeled(3, "job", "y"))),
 	} {

@@ -106,6 +106,10 @@ func TestLargestRequestsFitIn256MB(t *testing.T) {
 			}
 			return otlpGauge(points)
 		}},
+		"a list that is all escapes": {otlp, protobuf, false, func() []byte {
+			attribute := slices.Concat(field([]byte("k"), 1), field(bytes.Repeat([]byte{1}, 31<<20), 2, 5, 1, 1))
+			return field(slices.Concat(field(attribute, 1, 1), field(slices.Concat(field([]byte("m"), 1), field(otlpPoint(0, 1), 5)), 2, 2)), 1)
+		}},
 		"empty OTLP points": {otlp, protobuf, false, func() []byte { return otlpGauge(bytes.Repeat(field(nil, 1), 16e6)) }},
 		"OTLP JSON": {otlp, "application/json", true, func() []byte {
 			points := fill(func(i int) []byte {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
 	"github.com/siltdb/silt/shared/frame"
+	"github.com/siltdb/silt/shared/metrics/batch"
 	"github.com/siltdb/silt/shared/metrics/index"
 )
 
@@ -27,6 +29,40 @@ type attribute struct{ key, name, value string }
 type label struct {
 	name, value string
 	ref         index.Ref
+}
+
+// maxSpelled bounds the lists, maps and bytes among one set of attributes, whose
+// JSON can be six times their size.
+const maxSpelled = 4 * batch.MaxLabelBytes
+
+// spell returns a value as text, and takes its size from room. Once that has run
+// out, such a value stands as one that is too large for a label.
+func spell(v pcommon.Value, room *int) string {
+	if kind := v.Type(); kind == pcommon.ValueTypeMap || kind == pcommon.ValueTypeSlice || kind == pcommon.ValueTypeBytes {
+		size := sizeOf(v)
+		if *room -= size; *room < 0 {
+			return fmt.Sprint(batch.Oversized, size)
+		}
+	}
+	return v.AsString()
+}
+
+func sizeOf(v pcommon.Value) (size int) {
+	switch v.Type() {
+	case pcommon.ValueTypeMap:
+		for key, member := range v.Map().All() {
+			size += len(key) + sizeOf(member)
+		}
+	case pcommon.ValueTypeSlice:
+		for _, member := range v.Slice().All() {
+			size += sizeOf(member)
+		}
+	case pcommon.ValueTypeBytes:
+		size = v.Bytes().Len()
+	default:
+		size = len(v.Str())
+	}
+	return size + 4
 }
 
 // labelName returns an attribute's key in Prometheus's spelling.
@@ -61,9 +97,9 @@ func (t *Translator) intern(name, value string) label {
 // next call. Keys that come to one name have their values joined in order of key,
 // as in Prometheus. rename may give a name another.
 func (t *Translator) translate(attributes pcommon.Map, prefix string, rename func(name, value string) string) []attribute {
-	list := t.attributes[:0]
+	list, room := t.attributes[:0], maxSpelled
 	for key, v := range attributes.All() {
-		a := attribute{key, t.labelName(prefix + key), v.AsString()}
+		a := attribute{key, t.labelName(prefix + key), spell(v, &room)}
 		if a.name = rename(a.name, a.value); a.name != "" && a.value != "" {
 			list = append(list, a)
 		}
@@ -132,21 +168,24 @@ func (t *Translator) fixedLabels(base []label, namesAndValues ...string) []label
 // resource's other attributes.
 func (t *Translator) identify(attributes pcommon.Map) (identity []label, others pcommon.Map) {
 	var job, namespace, instance string
-	others = pcommon.NewMap()
+	others, room := pcommon.NewMap(), maxSpelled
 	attributes.MoveTo(others)
 	others.RemoveIf(func(key string, v pcommon.Value) bool {
 		switch key {
 		case "service.name":
-			job = v.AsString()
+			job = spell(v, &room)
 		case "service.namespace":
-			namespace = v.AsString() + "/"
+			namespace = spell(v, &room) + "/"
 		case "service.instance.id":
-			instance = v.AsString()
+			instance = spell(v, &room)
 		default:
 			return false
 		}
 		return true
 	})
+	if strings.Contains(job, "/") { // Or the name a/b would pass for b in the namespace a.
+		others.PutStr("service.name", job)
+	}
 	id := t.fingerprint(others)
 	if instance == "" {
 		instance, id = id, ""
@@ -161,9 +200,9 @@ func (t *Translator) fingerprint(attributes pcommon.Map) string {
 	if attributes.Len() == 0 {
 		return ""
 	}
-	list := t.attributes[:0]
+	list, room := t.attributes[:0], maxSpelled
 	for key, v := range attributes.All() {
-		list = append(list, attribute{key, v.Type().String(), v.AsString()})
+		list = append(list, attribute{key, v.Type().String(), spell(v, &room)})
 	}
 	slices.SortFunc(list, func(a, b attribute) int { return strings.Compare(a.key, b.key) })
 	t.attributes, t.text = list, t.text[:0]

@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"math"
@@ -10,9 +11,11 @@ import (
 	"github.com/prometheus/otlptranslator"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/value"
+	"github.com/zeebo/xxh3"
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
+	"github.com/siltdb/silt/shared/frame"
 	"github.com/siltdb/silt/shared/metrics/batch"
 	"github.com/siltdb/silt/shared/metrics/index"
 	"github.com/siltdb/silt/shared/metrics/sample"
@@ -31,6 +34,7 @@ type Translator struct {
 
 	b         *batch.Builder
 	rejected  int
+	untimed   pcommon.Timestamp
 	described map[sample.Metadata]bool
 	// scope is the labels of the current resource and scope, and point adds those
 	// of the current point.
@@ -165,6 +169,8 @@ type moment struct {
 	start sample.Start
 	// stale is whether the point says only that the series has ended.
 	stale bool
+	// origin tells a delta point from others that come to the same series and time.
+	origin uint64
 }
 
 func millis(t pcommon.Timestamp) int64 { return int64(t / 1e6) }
@@ -175,12 +181,18 @@ func addPoint[P dataPoint](t *Translator, f family, p P, own string, add func(mo
 	if t.b.Err() != nil {
 		return
 	}
-	at := moment{millis(p.Timestamp()), sample.NewStart(millis(p.StartTimestamp()), f.delta), p.Flags().NoRecordedValue()}
+	at := moment{t: millis(p.Timestamp()), start: sample.NewStart(millis(p.StartTimestamp()), f.delta), stale: p.Flags().NoRecordedValue()}
 	if p.Timestamp() == 0 {
 		at.t = t.b.Arrival()
 	}
 	before, problem := t.b.Floats+t.b.Histograms, f.problem
+	if problem == "" && len(t.scope)+p.Attributes().Len() > batch.MaxLabels {
+		problem = fmt.Sprintf("a point of %.80s has more than %d labels", f.name, batch.MaxLabels)
+	}
 	if problem == "" {
+		if f.delta {
+			at.origin = t.origin(p.Timestamp(), p.Attributes())
+		}
 		t.point = t.withAttributes(t.point, t.scope, p.Attributes(), "", own)
 		if problem = add(at); problem != "" {
 			problem = fmt.Sprintf("a point of %.80s %s", f.name, problem)
@@ -196,10 +208,27 @@ func addPoint[P dataPoint](t *Translator, f family, p P, own string, add func(mo
 	}
 }
 
+// origin is equal only for a point and its repeats. A point with no time has none.
+func (t *Translator) origin(at pcommon.Timestamp, attributes pcommon.Map) uint64 {
+	if at == 0 {
+		t.untimed++
+		at = t.untimed
+	}
+	t.text = binary.LittleEndian.AppendUint64(t.text[:0], uint64(at))
+	for key, v := range attributes.All() {
+		t.text = append(frame.AppendBytes(t.text, key), byte(v.Type()))
+	}
+	return xxh3.Hash(t.text)
+}
+
 // float adds one sample of the current point, in a series of its own.
 func (t *Translator) float(at moment, v float64, more ...label) {
-	if t.series(more...); at.stale {
-		v = math.Float64frombits(value.StaleNaN)
+	switch t.series(more...); {
+	case at.stale:
+		t.b.Float(at.t, at.start, math.Float64frombits(value.StaleNaN))
+	case at.start.Delta():
+		t.b.Delta(at.t, at.start, v, at.origin)
+	default:
+		t.b.Float(at.t, at.start, v)
 	}
-	t.b.Float(at.t, at.start, v)
 }

@@ -75,7 +75,7 @@ func (t *Translator) histograms(f family, points pmetric.HistogramDataPointSlice
 			t.float(at, float64(p.Count()), count)
 			var below uint64
 			lower := math.NaN()
-			for i := 0; i < bounds.Len() && (counts.Len() > 0 || at.stale) && !math.IsInf(bounds.At(i), 1); i++ {
+			for i := 0; i < bounds.Len() && t.b.Err() == nil && (counts.Len() > 0 || at.stale) && !math.IsInf(bounds.At(i), 1); i++ {
 				if counts.Len() > 0 {
 					below += counts.At(i)
 				}
@@ -106,7 +106,9 @@ func (t *Translator) exponentials(f family, points pmetric.ExponentialHistogramD
 			if at.stale {
 				h.Sum = math.Float64frombits(value.StaleNaN)
 			}
-			t.series(name)
+			if t.series(name); f.delta && !at.stale && t.b.Collides(at.t, at.origin) {
+				return "has the labels and the millisecond of another delta histogram; merge them before sending"
+			}
 			t.b.Histogram(at.t, at.start, h)
 			t.exemplars(p.Exemplars(), at, nil)
 			return ""

@@ -1,6 +1,6 @@
 // Package batch is the form that a request's metrics take in the inbox. Every
 // protocol decodes into a Builder, so the rules for what is accepted stand here
-// once. docs/formats.md has the layout.
+// once. docs/formats/metrics.md has the layout.
 package batch
 
 import (
@@ -71,9 +71,13 @@ type Builder struct {
 	// first accepted sample on.
 	indexed bool
 
+	deltas map[deltaKey]deltaRecord
+
 	records, metadata, out []byte
 	lastT                  int64
 	lastStart              sample.Start
+	// samples counts those in records, where deltas that were added up are one.
+	samples int
 	// decoded is the memory that decoding takes, apart from the symbols.
 	decoded int
 }
@@ -91,7 +95,9 @@ func (b *Builder) Reset(terms inbox.Terms) {
 func (b *Builder) Arrival() int64 { return b.terms.Arrival }
 
 // Size returns about the memory that the part will take once decoded.
-func (b *Builder) Size() int { return b.index.Size() + b.decoded + len(b.metadata) }
+func (b *Builder) Size() int {
+	return b.index.Size() + b.decoded + len(b.metadata) + deltaBytes*len(b.deltas)
+}
 
 // Err reports a request that has outgrown MaxSize. A decoder asks now and then,
 // since a small body can describe a great many series.
@@ -162,7 +168,7 @@ func (b *Builder) sample(kind byte, t int64, start sample.Start) bool {
 	if start != 0 {
 		b.records, b.lastStart = binary.AppendVarint(b.records, int64(start-b.lastStart)), start
 	}
-	b.decoded += 24
+	b.samples, b.decoded = b.samples+1, b.decoded+24
 	return true
 }
 
@@ -234,6 +240,12 @@ func (b *Builder) Metadata(m sample.Metadata) {
 	if m.Family == "" {
 		return
 	}
+	if size := len(m.Family) + len(m.Unit) + len(m.Help); size > MaxLabelBytes {
+		b.Reject(1, func() string {
+			return fmt.Sprintf("the metadata of %.80q has %d bytes and the limit is %d", m.Family, size, MaxLabelBytes)
+		})
+		return
+	}
 	b.decoded += 160
 	if b.events.Empty() {
 		b.events = b.events.With(b.terms.Arrival)
@@ -251,7 +263,7 @@ func (b *Builder) Finish() (inbox.Part, error) {
 		return inbox.Part{}, err
 	}
 	b.out = b.index.AppendSeries(b.index.AppendSymbols(append(b.out[:0], version)))
-	b.out = frame.AppendInt(frame.AppendBytes(b.out, b.metadata), b.Floats+b.Histograms)
+	b.out = frame.AppendInt(frame.AppendBytes(b.out, b.metadata), b.samples)
 	b.out = append(b.out, b.records...)
 	return inbox.Part{Data: b.out, Events: b.events, Decoded: b.Size()}, nil
 }

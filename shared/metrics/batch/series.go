@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"slices"
@@ -18,6 +19,10 @@ const (
 	// MaxLabelBytes bounds one label's name and value together.
 	MaxLabelBytes = 64 << 10
 )
+
+// Oversized starts the stand-in for a value that is too large. It is not UTF-8, so
+// no valid value starts with it.
+const Oversized = "\xffoversized "
 
 // noLabel is a label with an empty value, which Prometheus treats as absent.
 const noLabel = index.Ref(math.MaxUint32)
@@ -42,7 +47,7 @@ func (b *Builder) Label(name, value []byte) index.Ref {
 	var problem string
 	if size := len(name) + len(value); size > MaxLabelBytes {
 		problem = fmt.Sprintf("label %.40q has %d bytes and the limit is %d", name, size, MaxLabelBytes)
-		name, value = name[:min(len(name), 40)], fmt.Appendf(nil, "\xff%d bytes", size)
+		name, value = name[:min(len(name), 40)], fmt.Append(nil, Oversized, size)
 	}
 	nameID := b.index.Name(name)
 	ref := b.index.Intern(nameID, value)
@@ -55,6 +60,8 @@ func (b *Builder) Label(name, value []byte) index.Ref {
 	b.labels = append(b.labels, labelFacts{nameID, int32(len(name) + len(value) + 6)})
 	switch {
 	case problem != "":
+	case bytes.HasPrefix(value, []byte(Oversized)):
+		problem = fmt.Sprintf("label %.40q is too large; the limit is %d bytes", name, MaxLabelBytes)
 	case len(name) == 0:
 		problem = "a label has no name"
 	case !utf8.Valid(name) || !utf8.Valid(value):

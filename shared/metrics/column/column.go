@@ -3,7 +3,7 @@
 // A value is predicted from those before it, and what remains is split into a
 // token, which says how large it is, and raw low bits. Columns are scaled so that
 // their tokens look alike, which lets one zstd pass over the tokens of many
-// series come close to their entropy. docs/formats.md has the layout.
+// series come close to their entropy. docs/formats/metrics.md has the layout.
 package column
 
 import "encoding/binary"

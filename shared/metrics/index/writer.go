@@ -2,7 +2,7 @@
 // match. A batch has one index, and a segment has one per few thousand series.
 //
 // Each distinct name and value is stored once, and each series as its difference
-// from the one before. docs/formats.md has the layout.
+// from the one before. docs/formats/metrics.md has the layout.
 package index
 
 import (

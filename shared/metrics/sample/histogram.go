@@ -120,10 +120,10 @@ func (s *Samples) SettleHints() {
 
 func (s *Samples) resetHint(i int) histogram.CounterResetHint {
 	h := *s.H[i]
-	if h.CounterResetHint == histogram.GaugeType {
+	if h.CounterResetHint == histogram.GaugeType || s.Start(i).Delta() {
 		return histogram.GaugeType
 	}
-	if i == 0 || h.CounterResetHint == histogram.CounterReset || s.Start(i).Delta() {
+	if i == 0 || h.CounterResetHint == histogram.CounterReset {
 		return histogram.UnknownCounterReset
 	}
 	previous := s.H[i-1]

@@ -183,21 +183,7 @@ func (s *Samples) compare(a, b int) int {
 	return cmp.Or(c, cmp.Compare(s.Start(a), s.Start(b)))
 }
 
-// StartTime returns the start timestamp that PromQL should see for sample i of
-// normalized samples. rate and increase add a delta up only if it starts no
-// earlier than the sample before and earlier than its own time, and senders do
-// not all keep to that.
-func (s *Samples) StartTime(i int) int64 {
-	start := s.Start(i)
-	t := start.Time()
-	switch {
-	case !start.Delta():
-		return t
-	case t == 0 || t >= s.T[i]:
-		return s.T[i] - 1
-	case i > 0:
-		return max(t, s.T[i-1])
-	default:
-		return t
-	}
+// HasDeltas reports whether any sample is a delta.
+func (s *Samples) HasDeltas() bool {
+	return slices.ContainsFunc(s.Starts, func(start int64) bool { return Start(start).Delta() })
 }

@@ -4,7 +4,7 @@
 // own index, and blocks into stripes. Time is cut into windows. A page holds one
 // stripe in one window, so a query reads only the series and the hours that it
 // needs. Timestamps are stored once for all the series that share them.
-// docs/formats.md has the layout.
+// docs/formats/metrics.md has the layout.
 package segment
 
 import (

@@ -81,17 +81,25 @@ func (s *Service) Query(ctx context.Context, req Request) (result Result, err er
 	if err != nil {
 		return Result{}, err
 	}
+	if _, err := growth(st.Expr); err != nil {
+		return Result{}, err
+	}
 	// Evaluation uses a statement up, so each further run parses again.
 	used := false
 	run := func(view *metrics.View) (err error) {
-		for engineOnly := req.EngineOnly; ; engineOnly = true {
+		for how := (method{req.EngineOnly, ratesASubquery(st.Expr)}); ; {
 			if used {
 				if st, err = s.prepare(ctx, req); err != nil {
 					return err
 				}
 			}
 			used = true
-			if result, err = s.evaluate(ctx, view, st, engineOnly); !errors.Is(err, tuned.ErrDeclined) {
+			switch result, err = s.evaluate(ctx, view, st, how); {
+			case errors.Is(err, tuned.ErrDeclined) && !how.engineOnly:
+				how.engineOnly = true
+			case errors.Is(err, promstore.ErrDeltas) && !how.sumDeltas:
+				how.sumDeltas = true
+			default:
 				return err
 			}
 		}
@@ -125,13 +133,24 @@ func callsInfo(expr parser.Expr) (found bool) {
 	return found
 }
 
-func (s *Service) evaluate(ctx context.Context, view *metrics.View, st statement, engineOnly bool) (Result, error) {
+// method is what earlier runs of a query have shown it to need.
+type method struct{ engineOnly, sumDeltas bool }
+
+func (s *Service) evaluate(ctx context.Context, view *metrics.View, st statement, how method) (Result, error) {
+	if how.sumDeltas {
+		if err := (deltaRewriter{view, st.EvalStmt}).rewrite(ctx, &st.Expr, ""); err != nil {
+			return Result{}, err
+		}
+	}
 	var outcome tuned.Outcome
-	if !engineOnly {
+	if !how.engineOnly {
 		var err error
 		if outcome, err = s.tuned.Evaluate(ctx, view, st.EvalStmt); err != nil || outcome.Value != nil {
 			return Result{outcome.Value, outcome.Warnings, Tuned}, err
 		}
+	}
+	if err := holdSubqueries(budget.From(ctx), st.Expr, float64(st.End.UnixMilli()-st.Start.UnixMilli())); err != nil {
+		return Result{}, err
 	}
 	st.storage.View = view
 	// The query is never closed: that would hand the result's memory back for reuse.

@@ -19,10 +19,6 @@ import (
 	"github.com/siltdb/silt/shared/snapshot"
 )
 
-// maxTokens bounds a query, since parsing takes time that grows with the square of
-// its depth. A long regular expression is one token.
-const maxTokens = 10_000
-
 // Config is what a Service depends on.
 type Config struct {
 	Snapshots *snapshot.Reader[*batch.Batch]
@@ -59,7 +55,7 @@ func New(c Config, reg prometheus.Registerer) *Service {
 		EnableAtModifier:         true,
 		EnableNegativeOffset:     true,
 		EnableDelayedNameRemoval: c.Features.DelayedNameRemoval,
-		UseStartTimestamps:       true, // What makes rate right over deltas.
+		UseStartTimestamps:       true,
 	})
 	answered := promauto.With(reg).NewCounterVec(prometheus.CounterOpts{
 		Name: "silt_promql_queries_total", Help: "PromQL queries answered, by how much of each the tuned path evaluated.",
@@ -84,20 +80,6 @@ func (s *Service) Parse(query string) (parser.Expr, error) {
 
 // Parser returns the parser, with the features that are on.
 func (s *Service) Parser() parser.Parser { return s.parser }
-
-func checkLength(query string) error {
-	if len(query) <= maxTokens {
-		return nil
-	}
-	lexer := parser.Lex(query)
-	var item parser.Item
-	for range maxTokens {
-		if lexer.NextItem(&item); item.Typ == parser.EOF || item.Typ == parser.ERROR {
-			return nil
-		}
-	}
-	return fault.Invalid.Errorf("the query has more than %d tokens; split it", maxTokens)
-}
 
 // View calls use with a view of the request's snapshot. use may be called again,
 // as in snapshot.Reader.Read.

@@ -65,7 +65,7 @@ func (it *iterator) Seek(t int64) chunkenc.ValueType { //nolint:govet // Not io.
 
 func (it *iterator) At() (int64, float64) { return it.samples.T[it.at], it.samples.V[it.at] }
 func (it *iterator) AtT() int64           { return it.samples.T[it.at] }
-func (it *iterator) AtST() int64          { return it.samples.StartTime(it.at) }
+func (it *iterator) AtST() int64          { return it.samples.Start(it.at).Time() }
 func (it *iterator) Err() error           { return it.err }
 
 // AtHistogram is never called, since kind never returns ValHistogram.

@@ -20,6 +20,15 @@ import (
 // pointBytes is the memory of a float in the engine's results.
 const pointBytes = 16
 
+// ErrDeltas ends an evaluation in which a function that expects cumulative samples
+// has met deltas.
+var ErrDeltas = errors.New("a function of cumulative samples was given deltas")
+
+// ExpectsCumulative reports whether a function is wrong over deltas.
+func ExpectsCumulative(function string) bool {
+	return function == "rate" || function == "increase" || function == "irate"
+}
+
 // Queryable is the storage of one run of one query.
 type Queryable struct {
 	View *metrics.View
@@ -96,6 +105,9 @@ func (s series) Iterator(previous chunkenc.Iterator) chunkenc.Iterator {
 	}
 	if it.samples, it.err = it.reader.Read(s.set.selection, s.i); it.err == nil {
 		it.err = s.set.account.Hold(s.set.resultBytes(&it.samples))
+	}
+	if it.err == nil && ExpectsCumulative(s.set.hints.Func) && it.samples.HasDeltas() {
+		it.err = ErrDeltas
 	}
 	if s.set.fail(it.err) != nil {
 		it.samples = sample.Samples{}

@@ -81,11 +81,12 @@ type pair struct{ left, right int }
 // zip returns an operand, still without labels, that applies f to pairs of rows.
 func zip(f func(l, r float64) float64, lhs, rhs *operand, pairOf func(i int) pair) operand {
 	return operand{cost: lhs.cost + rhs.cost, row: func(w *worker, i int, dst []float64) error {
-		p, right := pairOf(i), w.borrow(len(dst))
-		defer w.giveBack(right)
+		p := pairOf(i)
 		if err := lhs.row(w, p.left, dst); err != nil {
 			return err
 		}
+		right := w.borrow(len(dst))
+		defer w.giveBack(right)
 		if err := rhs.row(w, p.right, right); err != nil {
 			return err
 		}
@@ -104,6 +105,9 @@ func (e *evaluation) binary(n *parser.BinaryExpr, lhs, rhs *operand) (_ *operand
 	f := operator(n, lhs.scalar)
 	if f == nil {
 		return nil, nil
+	}
+	if err := e.holdScratch(1); err != nil {
+		return nil, err
 	}
 	if !lhs.scalar && !rhs.scalar {
 		return e.join(n, f, lhs, rhs)

@@ -67,7 +67,7 @@ func (e *evaluation) histogramQuantile(n *parser.Call, param, in *operand) (*ope
 	if out == nil {
 		return nil, nil
 	}
-	if err := e.account.Hold(8 * largest * e.steps * e.Workers); err != nil {
+	if err := e.holdScratch(largest); err != nil {
 		return nil, err
 	}
 	return e.keep(out) // So that each hint is given once.

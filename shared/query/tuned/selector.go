@@ -1,6 +1,7 @@
 package tuned
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/prometheus/prometheus/util/annotations"
 
 	"github.com/siltdb/silt/shared/metrics/sample"
+	"github.com/siltdb/silt/shared/query/promstore"
 )
 
 // rowMaker computes a row from a series' samples, which it may change.
@@ -21,7 +23,7 @@ type kernel func(w *worker, t *timeline, s *sample.Samples, dst []float64) error
 
 // leaf selects series, and computes each one's row from its samples.
 func (e *evaluation) leaf(n *parser.VectorSelector, width int64, compute rowMaker) (*operand, error) {
-	if n.Timestamp != nil || n.Anchored || n.Smoothed || width <= 0 {
+	if n.Timestamp != nil || n.Anchored || n.Smoothed || width <= 0 || n.OriginalOffset%time.Millisecond != 0 {
 		return nil, nil
 	}
 	at := windows{e.start - n.OriginalOffset.Milliseconds(), e.step, width, e.steps}
@@ -39,7 +41,7 @@ func (e *evaluation) leaf(n *parser.VectorSelector, width int64, compute rowMake
 		if w.samples, err = w.reader.Read(selection, i); err != nil {
 			return err
 		}
-		return compute(w, at, &w.samples, dst)
+		return cmp.Or(compute(w, at, &w.samples, dst), e.ctx.Err())
 	}
 	return o, nil
 }
@@ -66,10 +68,14 @@ func latest(_ *worker, at windows, s *sample.Samples, dst []float64) error {
 // rangeFunction plans a function of one range, which is a selector or a subquery.
 func (e *evaluation) rangeFunction(name string, arg parser.Expr, width time.Duration) (o *operand, err error) {
 	run := rangeKernel(name, width.Seconds())
-	if run == nil {
+	if run == nil || width%time.Millisecond != 0 {
 		return nil, nil
 	}
+	cumulative := promstore.ExpectsCumulative(name)
 	compute := func(w *worker, at windows, s *sample.Samples, dst []float64) error {
+		if cumulative && s.HasDeltas() {
+			return promstore.ErrDeltas
+		}
 		dropStale(s)
 		return run(w, w.timelines.of(at, s.T), s, dst)
 	}
@@ -89,12 +95,8 @@ func (e *evaluation) rangeFunction(name string, arg parser.Expr, width time.Dura
 	return e.loseName(*o), nil
 }
 
-// dropStale removes stale markers, which range functions do not see. It settles
-// the start times first, as they depend on the sample before.
+// dropStale removes stale markers, which range functions do not see.
 func dropStale(s *sample.Samples) {
-	for i := len(s.Starts) - 1; i >= 0; i-- {
-		s.Starts[i] = int64(sample.NewStart(s.StartTime(i), false))
-	}
 	kept := slices.IndexFunc(s.V, isAbsent)
 	if kept < 0 {
 		return

@@ -20,7 +20,7 @@ const (
 func (e *evaluation) subquery(n *parser.SubqueryExpr, compute rowMaker) (*operand, error) {
 	at := windows{e.start - n.OriginalOffset.Milliseconds(), e.step, n.Range.Milliseconds(), e.steps}
 	span, step := at.span(), cmp.Or(n.Step, SubqueryStep).Milliseconds()
-	if n.Timestamp != nil || step <= 0 || span.Min <= 0 {
+	if n.Timestamp != nil || step <= 0 || span.Min <= 0 || n.OriginalOffset%time.Millisecond != 0 {
 		return nil, nil
 	}
 	inner := &evaluation{statement: e.statement, start: (span.Min + step - 1) / step * step, step: step}
@@ -30,6 +30,9 @@ func (e *evaluation) subquery(n *parser.SubqueryExpr, compute rowMaker) (*operan
 	inner.steps = int((span.Max-inner.start)/step) + 1
 	in, err := inner.plan(n.Expr)
 	if in == nil || err != nil {
+		return nil, err
+	}
+	if err := inner.holdScratch(4); err != nil { // The row, its times, and its timeline.
 		return nil, err
 	}
 	times := inner.times()
@@ -42,7 +45,7 @@ func (e *evaluation) subquery(n *parser.SubqueryExpr, compute rowMaker) (*operan
 		}
 		w.times = append(w.times[:0], times...)
 		w.samples = sample.Samples{T: w.times, V: row}
-		return compute(w, at, &w.samples, dst)
+		return cmp.Or(compute(w, at, &w.samples, dst), e.ctx.Err())
 	}
 	return &out, nil
 }

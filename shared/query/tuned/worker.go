@@ -12,8 +12,12 @@ import (
 	"github.com/siltdb/silt/shared/metrics/sample"
 )
 
-// taskCost is the values in one task: enough to repay waking another core.
-const taskCost = 1 << 15
+const (
+	// taskCost is the values in one task: enough to repay waking another core.
+	taskCost = 1 << 15
+	// keptRows is how many spare rows a worker keeps for the next query.
+	keptRows = 8
+)
 
 // worker is the scratch memory of one goroutine.
 type worker struct {
@@ -43,6 +47,7 @@ func (e *evaluation) releaseWorkers() {
 	for _, w := range e.busy {
 		if w != nil {
 			w.timelines.reset()
+			w.spare = slices.Delete(w.spare, min(len(w.spare), keptRows), len(w.spare))
 			e.workers.Put(w)
 		}
 	}
@@ -68,6 +73,11 @@ func (e *evaluation) each(n, cost int, fn func(w *worker, from, to int) error) e
 		}
 		return fn(e.worker(worker), task*size, min((task+1)*size, n))
 	})
+}
+
+// holdScratch charges for rows that each worker will borrow.
+func (e *evaluation) holdScratch(rows int) error {
+	return e.account.Hold(8 * rows * e.steps * e.Workers)
 }
 
 // newRows returns n rows of zeros, charged to the query.

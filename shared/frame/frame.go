@@ -36,11 +36,12 @@ type Format struct {
 	Hasty bool
 }
 
+// MaxPayload bounds what a frame can make a reader allocate.
+const MaxPayload = 1 << 30
+
 const (
 	headerSize   = 8
 	checksumSize = 4
-	// maxPayload bounds what a frame can make a reader allocate.
-	maxPayload = 1 << 30
 	// zstdSlack is spare capacity that lets the decoder copy whole words.
 	zstdSlack = 16
 )
@@ -70,11 +71,15 @@ func (f Format) encoder() *zstd.Encoder {
 }
 
 // Append appends one frame whose payload is the sections joined. Zstd
-// compresses each section by its own statistics.
+// compresses each section by its own statistics. The caller must cut its data to
+// MaxPayload: Append panics rather than make a frame that Open would refuse.
 func (f Format) Append(dst []byte, sections ...[]byte) []byte {
 	start, size := len(dst), 0
 	for _, s := range sections {
 		size += len(s)
+	}
+	if size > MaxPayload {
+		panic(f.tooLarge(size))
 	}
 	dst = append(dst, f.Kind[0], f.Kind[1], f.Version, byte(f.Codec))
 	dst = binary.LittleEndian.AppendUint32(dst, uint32(size))
@@ -97,11 +102,31 @@ func (f Format) Append(dst []byte, sections ...[]byte) []byte {
 	return binary.LittleEndian.AppendUint32(dst, crc32.Checksum(dst[start:], castagnoli()))
 }
 
+func (f Format) tooLarge(size int) error {
+	return fault.TooLarge.Errorf("a frame of kind %q would hold %d bytes and the limit is %d", f.Kind[:], size, MaxPayload)
+}
+
+// PayloadSize returns how many bytes Open will inflate a frame to, so that they
+// can be charged first. It is 0 for a frame that Open refuses before it allocates:
+// a damaged header must be reported as damage, and not as a lack of memory.
+func PayloadSize(data []byte) int {
+	if !intact(data) || claimed(data) > MaxPayload {
+		return 0
+	}
+	return claimed(data)
+}
+
+func intact(data []byte) bool {
+	end := len(data) - checksumSize
+	return end >= headerSize && crc32.Checksum(data[:end], castagnoli()) == binary.LittleEndian.Uint32(data[end:])
+}
+
+func claimed(data []byte) int { return int(min(binary.LittleEndian.Uint32(data[4:]), math.MaxInt32)) }
+
 // Open checks a frame and returns its payload, which may alias data. Errors
 // name object.
 func (f Format) Open(object string, data []byte) ([]byte, error) {
-	end := len(data) - checksumSize
-	if end < headerSize || crc32.Checksum(data[:end], castagnoli()) != binary.LittleEndian.Uint32(data[end:]) {
+	if !intact(data) {
 		return nil, Damaged(object, errors.New("checksum mismatch"))
 	}
 	if [2]byte(data) != f.Kind {
@@ -112,8 +137,8 @@ func (f Format) Open(object string, data []byte) ([]byte, error) {
 		return nil, fault.Newer.Errorf("object %s has format version %d and this build reads version %d; upgrade silt",
 			object, data[2], f.Version)
 	}
-	size := int(min(binary.LittleEndian.Uint32(data[4:]), math.MaxInt32))
-	payload, err := inflate(codec, data[headerSize:end], size)
+	size := claimed(data)
+	payload, err := inflate(codec, data[headerSize:len(data)-checksumSize], size)
 	if err == nil && len(payload) != size {
 		err = errLength
 	}
@@ -127,7 +152,7 @@ var errLength = errors.New("wrong payload length")
 
 func inflate(codec Codec, stored []byte, size int) ([]byte, error) {
 	switch {
-	case size > maxPayload:
+	case size > MaxPayload:
 		return nil, errLength
 	case codec == S2:
 		if n, err := s2.DecodedLen(stored); err != nil || n != size {

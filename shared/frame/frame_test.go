@@ -25,6 +25,7 @@ func TestAnyDamageIsFoundAndNamed(t *testing.T) {
 		payload, err := f.Open("key", data)
 		require.NoError(t, err)
 		require.Equal(t, slices.Concat(sections...), payload)
+		require.Equal(t, len(payload), frame.PayloadSize(data))
 		for bit := range 8 * len(data) {
 			flipped := slices.Clone(data)
 			flipped[bit/8] ^= 1 << (bit % 8)
@@ -32,6 +33,7 @@ func TestAnyDamageIsFoundAndNamed(t *testing.T) {
 				_, err := f.Open("some/key", damaged)
 				require.ErrorIs(t, err, fault.Corrupt)
 				require.ErrorContains(t, err, "some/key")
+				require.Zero(t, frame.PayloadSize(damaged))
 			}
 		}
 	}
@@ -46,6 +48,11 @@ func TestWhatANewerBuildWroteIsRefused(t *testing.T) {
 	data, err := f.Marshal(map[string]int{"known": 1, "added": 2})
 	require.NoError(t, err)
 	require.ErrorIs(t, f.Unmarshal("key", data, new(struct{ Known int })), fault.Newer)
+}
+
+func TestNoFrameIsMadeThatCouldNotBeOpened(t *testing.T) {
+	sections := slices.Repeat([][]byte{make([]byte, 1<<20)}, frame.MaxPayload>>20+1)
+	require.Panics(t, func() { format(frame.Zstd).Append(nil, sections...) })
 }
 
 func FuzzOpen(f *testing.F) {

@@ -15,6 +15,9 @@ func (f Format) Marshal(v any) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encode %T: %w", v, err)
 	}
+	if len(payload) > MaxPayload {
+		return nil, f.tooLarge(len(payload))
+	}
 	return f.Append(nil, payload), nil
 }
 

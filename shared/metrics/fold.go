@@ -7,7 +7,6 @@ import (
 	"path"
 
 	"github.com/siltdb/silt/shared/catalog"
-	"github.com/siltdb/silt/shared/frame"
 	"github.com/siltdb/silt/shared/inbox"
 	"github.com/siltdb/silt/shared/metrics/batch"
 	"github.com/siltdb/silt/shared/metrics/sample"
@@ -27,19 +26,12 @@ func (e *Engine) Fold(ctx context.Context, batches iter.Seq[*inbox.Batch], sink 
 	defer table.release()
 	for b := range batches {
 		// Decode all before taking any, so that a batch is folded whole or not at all.
-		var described sample.MetadataSet
+		described := sample.MetadataSet{}
 		for i := 0; i < len(b.Parts) && b.Err == nil; i++ {
 			if i == len(parts) {
 				parts = append(parts, new(batch.Part))
 			}
-			if b.Err = parts[i].Read(b.Key, b.Parts[i]); b.Err == nil && len(parts[i].Metadata) > 0 {
-				if described == nil {
-					described = sample.MetadataSet{}
-				}
-				if err := described.Read(parts[i].Metadata); err != nil {
-					b.Err = frame.Damaged(b.Key, err)
-				}
-			}
+			b.Err = readPart(parts[i], b.Key, b.Parts[i], described)
 		}
 		if b.Err != nil {
 			continue

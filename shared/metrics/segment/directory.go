@@ -31,6 +31,22 @@ func format(kind byte) frame.Format {
 	return frame.Format{Kind: [2]byte{'M', kind}, Version: Version, Codec: frame.Zstd}
 }
 
+// trailerSize is the bytes at an object's end that give the length of its footer:
+// the directory's frame and themselves. With them an object needs no catalog.
+const trailerSize = 4
+
+func appendFooter(dst, directory []byte) []byte {
+	out := format(directoryKind).Append(dst, directory)
+	return binary.LittleEndian.AppendUint32(out, uint32(len(out)-len(dst)+trailerSize))
+}
+
+func footerOf(tail []byte) int64 {
+	if len(tail) < trailerSize {
+		return 0
+	}
+	return int64(binary.LittleEndian.Uint32(tail[len(tail)-trailerSize:]))
+}
+
 // extent is where a frame is in the object. An absent frame has no length.
 type extent struct{ offset, length int64 }
 

@@ -68,8 +68,12 @@ func generate(n, length int) []series {
 
 func write(t testing.TB, all []series, length, maxSize int) (store *memstore.Store, entries []catalog.Segment, objects [][]byte) {
 	store = memstore.New(host.Real{})
-	plan := Plan{Span: layout.Span{Max: int64(length) * 1000}, Samples: int64(length), Series: 1, MaxSize: maxSize}
+	plan := Plan{Span: layout.Span{Max: int64(length) * 1000}, Samples: int64(length), Series: 1, MaxSize: maxSize, Inputs: []string{"a", "b"}}
 	w := NewWriter(plan, func(data []byte, entry catalog.Segment) error {
+		checked, inputs, err := Source{Host: host.Real{}}.Check("key", data)
+		require.NoError(t, err)
+		require.Equal(t, entry, checked)
+		require.Equal(t, plan.Inputs, inputs)
 		entry.Name = fmt.Sprint(len(entries))
 		entries, objects = append(entries, entry), append(objects, data)
 		return store.Create(context.Background(), unit.Data(entry.Name), data)
@@ -154,6 +158,9 @@ func TestDamageNeverGivesAWrongAnswer(t *testing.T) {
 		flipped := slices.Clone(objects[0])
 		flipped[at] ^= 1 << (at % 8)
 		for _, damaged := range [][]byte{flipped, objects[0][:at]} {
+			_, _, err := Source{Host: host.Real{}}.Check("some/key", damaged)
+			require.ErrorIs(t, err, fault.Corrupt)
+			require.ErrorContains(t, err, "some/key")
 			store := memstore.New(host.Real{})
 			require.NoError(t, store.Create(t.Context(), unit.Data("0"), damaged))
 			if got, err := scan(store, entries); err == nil {
@@ -165,7 +172,9 @@ func TestDamageNeverGivesAWrongAnswer(t *testing.T) {
 			}
 		}
 	}
-	require.Equal(t, 12, unnoticed, "the empty list of inputs is not read")
+	s, err := newSegment("", entries[0], objects[0])
+	require.NoError(t, err)
+	require.EqualValues(t, s.inputs.length, unnoticed, "only the list of inputs is not read")
 }
 
 // FuzzPayloads replaces the payload of one frame, behind a valid checksum.
@@ -173,7 +182,7 @@ func FuzzPayloads(f *testing.F) {
 	store, entries, objects := write(f, generate(12, 10), 10, 1<<30)
 	segments, err := Source{Store: store, Host: host.Real{}}.Open(context.Background(), unit, entries)
 	require.NoError(f, err)
-	footer := extent{entries[0].Size - entries[0].Footer, entries[0].Footer}
+	footer := extent{entries[0].Size - entries[0].Footer, entries[0].Footer - trailerSize}
 	frames := func(d *directory) []*extent {
 		stripe := &d.blocks[0].stripes[0]
 		return []*extent{&stripe.pages[0].extent, &d.shared[0][0].extent, &d.blocks[0].index, &stripe.exemplars, &d.metadata, new(footer)}
@@ -194,7 +203,7 @@ func FuzzPayloads(f *testing.F) {
 			*frames(&d)[which], payload = extent{footer.offset, int64(len(object)) - footer.offset}, nil
 			payload = d.append(payload)
 		}
-		last := format(directoryKind).Append(nil, payload)
+		last := appendFooter(nil, payload)
 		entry.Size, entry.Footer = int64(len(object)+len(last)), int64(len(last))
 		store := memstore.New(host.Real{})
 		require.NoError(t, store.Create(t.Context(), unit.Data("0"), append(object, last...)))

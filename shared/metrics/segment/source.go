@@ -26,7 +26,10 @@ const (
 	parallelReads = 32
 )
 
-var errShort = errors.New("it is shorter than the catalog says")
+var (
+	errShort   = errors.New("it is shorter than the catalog says")
+	errTrailer = errors.New("its last bytes do not lead to its directory")
+)
 
 // Source reads segments. Each method reads what it needs of all its segments in
 // one round of requests, and charges it to the budget in the context.
@@ -87,7 +90,15 @@ func (src Source) open(ctx context.Context, key string, e catalog.Segment) (*Seg
 	if err != nil {
 		return nil, err
 	}
-	payload, err := format(directoryKind).Open(key, tail[max(length-e.Footer, 0):])
+	return newSegment(key, e, tail)
+}
+
+// newSegment reads the directory in an object's tail.
+func newSegment(key string, e catalog.Segment, tail []byte) (*Segment, error) {
+	if e.Footer < trailerSize || e.Footer > int64(len(tail)) || e.Footer != footerOf(tail) {
+		return nil, frame.Damaged(key, errTrailer)
+	}
+	payload, err := format(directoryKind).Open(key, tail[len(tail)-int(e.Footer):len(tail)-trailerSize])
 	if err != nil {
 		return nil, err
 	}

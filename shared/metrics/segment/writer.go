@@ -258,7 +258,7 @@ func (w *Writer) Close(metadata sample.MetadataSet) error {
 		d.blocks[i].index.offset += base
 		w.entry.FirstKey, w.entry.LastKey = d.blocks[0].firstKey, d.blocks[i].lastKey
 	}
-	w.entry.Footer = w.appended(format(directoryKind).Append(w.out, d.append(nil))).length
+	w.entry.Footer = w.appended(appendFooter(w.out, d.append(nil))).length
 	w.entry.Size = int64(len(w.out))
 	defer w.begin()
 	return w.sink(w.out, w.entry)

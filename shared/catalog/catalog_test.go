@@ -43,7 +43,8 @@ func (f fixture) head() *Head {
 }
 
 func (f fixture) commit(change func(*Txn) error) error {
-	return f.Commit(f.t.Context(), unit, 1, change)
+	_, err := f.Commit(f.t.Context(), unit, 1, change)
+	return err
 }
 
 func (f fixture) live(span layout.Span) []string {

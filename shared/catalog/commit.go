@@ -42,10 +42,10 @@ type stagedPage struct {
 }
 
 // Commit applies change to the unit's HEAD by compare-and-swap, for a job that
-// began in epoch. change runs again, on the newer HEAD, whenever another commit
-// gets in first. After any error the outcome is unknown, so the caller must leave
-// the objects that it wrote to garbage collection.
-func (c *Catalog) Commit(ctx context.Context, unit layout.Unit, epoch uint64, change func(*Txn) error) error {
+// began in epoch, and returns a HEAD that has the change. change runs again, on the
+// newer HEAD, whenever another commit gets in first. After any error the outcome is
+// unknown, so the caller must leave the objects that it wrote to garbage collection.
+func (c *Catalog) Commit(ctx context.Context, unit layout.Unit, epoch uint64, change func(*Txn) error) (*Head, error) {
 	id := c.host.Uint64()
 	var (
 		seen    uint64
@@ -55,27 +55,34 @@ func (c *Catalog) Commit(ctx context.Context, unit layout.Unit, epoch uint64, ch
 		current, err := c.read(ctx, unit)
 		switch {
 		case err != nil:
-			return err
+			return nil, err
 		case slices.Contains(current.head.Commits, id):
-			return nil // Our own swap was in the way of its retry.
+			return current.head, nil // Our own swap was in the way of its retry.
 		case current.head.Version == seen && errors.Is(lastErr, objstore.ErrNotFound):
-			return lost(lastErr)
+			return nil, lost(lastErr)
 		case epoch < current.head.MinEpoch:
-			return fmt.Errorf("%w: garbage collection has passed epoch %d", ErrOvertaken, epoch)
+			return nil, fmt.Errorf("%w: garbage collection has passed epoch %d", ErrOvertaken, epoch)
 		}
-		seen, lastErr = current.head.Version, c.attempt(ctx, unit, epoch, id, current, change)
+		tx := &Txn{Head: *current.head, catalog: c, unit: unit, epoch: epoch, trash: Trash{Time: c.host.Now().UnixMilli()}}
+		if seen, lastErr = current.head.Version, tx.attempt(ctx, id, current.etag, change); lastErr == nil {
+			return &tx.Head, nil
+		}
 		if !errors.Is(lastErr, objstore.ErrPrecondition) && !errors.Is(lastErr, objstore.ErrNotFound) {
-			return lastErr
+			return nil, lastErr
 		}
 		if err := host.Backoff(ctx, c.host, attempt); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return fault.Unavailable.Errorf("%s changed under %d attempts to commit", unit.Catalog(HeadName), commitAttempts)
+	return nil, contended(unit.Catalog(HeadName))
 }
 
-func (c *Catalog) attempt(ctx context.Context, unit layout.Unit, epoch, id uint64, current stored, change func(*Txn) error) error {
-	tx := &Txn{Head: *current.head, catalog: c, unit: unit, epoch: epoch, trash: Trash{Time: c.host.Now().UnixMilli()}}
+func contended(key string) error {
+	return fault.Unavailable.Errorf("%s changed under %d attempts to write it", key, commitAttempts)
+}
+
+func (tx *Txn) attempt(ctx context.Context, id uint64, etag string, change func(*Txn) error) error {
+	c, unit := tx.catalog, tx.unit
 	if err := change(tx); err != nil {
 		return err
 	}
@@ -89,7 +96,7 @@ func (c *Catalog) attempt(ctx context.Context, unit layout.Unit, epoch, id uint6
 	if err != nil {
 		return err
 	}
-	return c.store.Swap(ctx, unit.Catalog(HeadName), next, current.etag)
+	return c.store.Swap(ctx, unit.Catalog(HeadName), next, etag)
 }
 
 // finish returns the encoded HEAD.

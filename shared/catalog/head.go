@@ -12,8 +12,11 @@ import (
 	"github.com/siltdb/silt/shared/layout"
 )
 
-// HeadName is HEAD's name under the unit's catalog prefix.
-const HeadName = "HEAD"
+// The names of HEAD and of its copy, under the unit's catalog prefix.
+const (
+	HeadName = "HEAD"
+	CopyName = "HEAD.copy"
+)
 
 func headFormat() frame.Format {
 	return frame.Format{Kind: [2]byte{'C', 'H'}, Version: 1, Codec: frame.Zstd}
@@ -24,6 +27,8 @@ func headFormat() frame.Format {
 type Head struct {
 	// Version counts commits, so that no two HEADs have equal bytes or ETags.
 	Version uint64 `json:"version"`
+	// Generation counts the times that HEAD was rebuilt.
+	Generation uint64 `json:"generation,omitempty"`
 	// Commits holds the IDs of the latest commits, by which a writer whose
 	// acknowledgement was lost learns that it won.
 	Commits []uint64 `json:"commits,omitempty"`

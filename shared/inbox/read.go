@@ -83,13 +83,25 @@ func Units(ctx context.Context, store objstore.Store) ([]layout.Unit, error) {
 	return units, nil
 }
 
-// Read returns the parts of a batch.
-func Read(ctx context.Context, store objstore.Store, key string) ([][]byte, error) {
+// Sealed is a batch as it is stored. A few kilobytes of it can inflate to many
+// megabytes, so callers with a memory limit ask its Size before they Open it.
+type Sealed struct {
+	Key  string
+	Data []byte
+}
+
+// Fetch gets a batch without inflating it.
+func Fetch(ctx context.Context, store objstore.Store, key string) (Sealed, error) {
 	object, err := store.Get(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	payload, err := batchFormat().Open(key, object.Data)
+	return Sealed{key, object.Data}, err
+}
+
+// Size returns the bytes that Open allocates.
+func (s Sealed) Size() int { return frame.PayloadSize(s.Data) }
+
+// Open checks and inflates the batch, and returns its parts.
+func (s Sealed) Open() ([][]byte, error) {
+	payload, err := batchFormat().Open(s.Key, s.Data)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +111,16 @@ func Read(ctx context.Context, store objstore.Store, key string) ([][]byte, erro
 		parts = append(parts, c.Bytes())
 	}
 	if c.Err() != nil {
-		return nil, frame.Damaged(key, c.Err())
+		return nil, frame.Damaged(s.Key, c.Err())
 	}
 	return parts, nil
+}
+
+// Read fetches and opens a batch.
+func Read(ctx context.Context, store objstore.Store, key string) ([][]byte, error) {
+	sealed, err := Fetch(ctx, store, key)
+	if err != nil {
+		return nil, err
+	}
+	return sealed.Open()
 }

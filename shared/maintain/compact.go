@@ -91,7 +91,7 @@ func (c *compactor) run(ctx context.Context, head *catalog.Head, merge []run) {
 	var out output
 	err := c.Engines[c.unit.Signal].Merge(ctx, c.unit, runs, out.sink(ctx, c.Maintainer, c.unit, head, level))
 	if err == nil {
-		err = c.Catalog.Commit(ctx, c.unit, head.Epoch, func(tx *catalog.Txn) error {
+		_, err = c.Catalog.Commit(ctx, c.unit, head.Epoch, func(tx *catalog.Txn) error {
 			if err := tx.RemoveSegments(ctx, inputs); err != nil {
 				return err
 			}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/siltdb/silt/shared/catalog"
-	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/inbox"
 	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/objstore"
@@ -100,7 +99,7 @@ func (f *folder) step(ctx context.Context) error {
 			return err
 		}
 		// These were folded by a job that died before deleting them, or came again.
-		if err := f.remove(ctx, covered); err != nil {
+		if err := f.remove(ctx, head, covered); err != nil {
 			return err
 		}
 		f.pending = uncovered
@@ -109,7 +108,7 @@ func (f *folder) step(ctx context.Context) error {
 		if err != nil || len(taken) == 0 {
 			return err
 		}
-		err = f.Catalog.Commit(ctx, f.unit, head.Epoch, func(tx *catalog.Txn) error {
+		head, err = f.Catalog.Commit(ctx, f.unit, head.Epoch, func(tx *catalog.Txn) error {
 			// Fold never filters: an erasure folds all that came before it, so these
 			// rows came after every erasure up to the commit.
 			for i := range out.segments {
@@ -123,12 +122,18 @@ func (f *folder) step(ctx context.Context) error {
 		}
 		f.result.Batches, f.result.Segments = f.result.Batches+len(taken), f.result.Segments+len(out.segments)
 		f.folded.Add(float64(len(taken)))
-		return f.remove(ctx, taken)
+		return f.remove(ctx, head, taken)
 	})
 }
 
-// remove deletes covered batches.
-func (f *folder) remove(ctx context.Context, covered []inbox.Entry) error {
+// remove deletes batches that head covers.
+func (f *folder) remove(ctx context.Context, head *catalog.Head, covered []inbox.Entry) error {
+	if len(covered) == 0 {
+		return nil
+	}
+	if err := f.Catalog.Secure(ctx, f.unit, head); err != nil {
+		return err
+	}
 	keys, gone := make([]string, len(covered)), make(map[inbox.ID]bool, len(covered))
 	for i, e := range covered {
 		keys[i], gone[e.ID] = e.Key, true
@@ -142,13 +147,16 @@ func (f *folder) feed(ctx context.Context, entries []inbox.Entry, sink catalog.S
 	var fetchErr error
 	err = f.Engines[f.unit.Signal].Fold(ctx, func(yield func(*inbox.Batch) bool) {
 		for len(entries) > 0 {
-			var wave []inbox.Batch
+			var wave []fetched
 			if wave, fetchErr = f.fetch(ctx, entries); fetchErr != nil {
 				return
 			}
-			entries = entries[len(wave):]
-			for i := range wave {
-				b := &wave[i]
+			for _, got := range wave {
+				// One at a time, since the engine checks its memory only between batches.
+				b := &inbox.Batch{Entry: entries[0], Err: got.err}
+				if entries = entries[1:]; b.Err == nil {
+					b.Parts, b.Err = got.Open()
+				}
 				more := b.Err != nil || yield(b)
 				if b.Err == nil {
 					taken = append(taken, b.Entry)
@@ -169,21 +177,26 @@ func (f *folder) feed(ctx context.Context, entries []inbox.Entry, sink catalog.S
 	return taken, cmp.Or(fetchErr, err)
 }
 
-// fetch reads the first few entries. A batch that is damaged, or of a newer
-// format, gets its Err set.
-func (f *folder) fetch(ctx context.Context, entries []inbox.Entry) ([]inbox.Batch, error) {
-	var wave []inbox.Batch
-	for size := int64(0); len(wave) < min(len(entries), waveBatches) && size < waveBytes; {
-		e := entries[len(wave)]
-		wave, size = append(wave, inbox.Batch{Entry: e}), size+e.Size
+// fetched is a batch, or the lasting error that reading it met.
+type fetched struct {
+	inbox.Sealed
+	err error
+}
+
+// fetch reads the first few entries.
+func (f *folder) fetch(ctx context.Context, entries []inbox.Entry) ([]fetched, error) {
+	n := 0
+	for size := int64(0); n < min(len(entries), waveBatches) && size < waveBytes; n++ {
+		size += entries[n].Size
 	}
-	return wave, f.Host.Each(len(wave), waveBatches, func(_, i int) error {
-		b := &wave[i]
-		b.Parts, b.Err = inbox.Read(ctx, f.Store, b.Key)
-		if kind := fault.KindOf(b.Err); kind == fault.Corrupt || kind == fault.Newer {
-			return nil
+	wave := make([]fetched, n)
+	return wave, f.Host.Each(n, waveBatches, func(_, i int) error {
+		sealed, err := inbox.Fetch(ctx, f.Store, entries[i].Key)
+		if errors.Is(err, objstore.ErrNotFound) || passing(ctx, err) {
+			return err
 		}
-		return b.Err
+		wave[i] = fetched{sealed, err}
+		return nil
 	})
 }
 

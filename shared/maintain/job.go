@@ -7,6 +7,7 @@ package maintain
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"log/slog"
 	"maps"
@@ -18,6 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/siltdb/silt/shared/catalog"
+	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/host"
 	"github.com/siltdb/silt/shared/inbox"
 	"github.com/siltdb/silt/shared/layout"
@@ -32,6 +34,12 @@ type Engine interface {
 	// Merge rewrites runs, each in key order, as one run for each day. If they span
 	// a great many days, the new runs may each span fewer.
 	Merge(ctx context.Context, unit layout.Unit, runs [][]catalog.Segment, sink catalog.Sink) error
+	// Check decodes and verifies a whole segment. It returns the entry that the Sink
+	// was given, and the names of the batches or segments that it was made from.
+	// Errors are of kind fault.Corrupt or fault.Newer, and name key.
+	Check(key string, data []byte) (entry catalog.Segment, inputs []string, err error)
+	// CheckBatch verifies a batch likewise.
+	CheckBatch(key string, parts [][]byte) error
 }
 
 // Config is what a Maintainer depends on.
@@ -83,6 +91,11 @@ func (m *Maintainer) takeTurn(ctx context.Context, kind string, unit layout.Unit
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+// passing reports whether err says nothing about the object that it was met on.
+func passing(ctx context.Context, err error) bool {
+	return err != nil && (errors.Is(err, fault.Unavailable) || ctx.Err() != nil)
 }
 
 // pace tells a loop of steps whether another fits before the deadline.

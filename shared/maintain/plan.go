@@ -17,6 +17,9 @@ const (
 	// mergeRuns and mergeBytes bound one merge.
 	mergeRuns  = 48
 	mergeBytes = 2 << 30
+	// smallRun is a size that costs less to read than one request does. Such a run is
+	// not split by day: a few kilobytes can span thousands of days.
+	smallRun = 1 << 20
 	// settling is how long after its end a day waits for late data.
 	settling = 2 * time.Hour
 )
@@ -49,12 +52,18 @@ func runsOf(segments []catalog.Segment) []run {
 // in order of time. With full, every day is taken to its final shape: one run.
 func plan(segments []catalog.Segment, now time.Time, full bool) (merges [][]run) {
 	days := map[int64][]run{}
+	var wide []run
 	for _, r := range runsOf(segments) {
 		if day := layout.DayOf(r.events.Min); day.Contains(r.events.Max) {
 			days[day.Min] = append(days[day.Min], r)
-		} else {
+		} else if r.size >= smallRun {
 			merges = append(merges, []run{r})
+		} else {
+			wide = append(wide, r)
 		}
+	}
+	if pile := piledUp(wide); pile != nil {
+		merges = append(merges, pile)
 	}
 	for _, day := range slices.Backward(slices.Sorted(maps.Keys(days))) {
 		runs := days[day]
@@ -79,6 +88,20 @@ func plan(segments []catalog.Segment, now time.Time, full bool) (merges [][]run)
 	return merges
 }
 
+// piledUp returns mergeRuns of the runs that share a moment, if so many do. Merging
+// fewer could cut them into more runs than there were.
+func piledUp(runs []run) []run {
+	slices.SortFunc(runs, func(a, b run) int { return cmp.Compare(a.events.Min, b.events.Min) })
+	var pile []run
+	for _, r := range runs {
+		pile = slices.DeleteFunc(pile, func(p run) bool { return p.events.Max < r.events.Min })
+		if pile = append(pile, r); len(pile) == mergeRuns {
+			return pile
+		}
+	}
+	return nil
+}
+
 // fullTier returns the runs of the lowest level that has enough of them.
 func fullTier(runs []run) []run {
 	byLevel := map[int][]run{}
@@ -99,7 +122,7 @@ func worthSettling(runs []run) []run {
 	var smaller int64
 	n := 0
 	for i, r := range runs {
-		if smaller*4 >= r.size || r.size < 1<<20 {
+		if smaller*4 >= r.size || r.size < smallRun {
 			n = i + 1
 		}
 		smaller += r.size

@@ -23,6 +23,13 @@ func TestPlan(t *testing.T) {
 		}
 		return segments
 	}
+	wide := func(n int, size int64) []catalog.Segment {
+		segments := runs(n, 0, 0, size)
+		for i := range segments {
+			segments[i].Events.Max += 50 * layout.Day
+		}
+		return segments
+	}
 	parts := runs(9, today-1, 1, 30*mb)
 	for i := range parts {
 		parts[i].Run, parts[i].Part = "one", i
@@ -42,7 +49,9 @@ func TestPlan(t *testing.T) {
 		"one run is the final shape": {parts, true, nil},
 		"bounded by count":           {runs(100, today, 0, mb), true, []int{mergeRuns}},
 		"bounded by size":            {runs(5, today, 2, 900*mb), true, []int{2}},
-		"shared days are split":      {[]catalog.Segment{{Events: layout.Span{Max: layout.Day}}}, false, []int{1}},
+		"shared days are split":      {wide(1, mb), false, []int{1}},
+		"unless they are small":      {wide(mergeRuns-1, 100), true, nil},
+		"or pile up":                 {wide(mergeRuns, 100), false, []int{mergeRuns}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []int

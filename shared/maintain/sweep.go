@@ -27,7 +27,8 @@ func (m *Maintainer) sweep(ctx context.Context, unit layout.Unit) (deleted int, 
 			}
 			deleted += len(keys)
 			m.deleted.Add(float64(len(keys)))
-			return m.Catalog.Commit(ctx, unit, head.Epoch, func(tx *catalog.Txn) error { return tx.ForgetTrash(ctx, expired) })
+			_, err = m.Catalog.Commit(ctx, unit, head.Epoch, func(tx *catalog.Txn) error { return tx.ForgetTrash(ctx, expired) })
+			return err
 		})
 	}
 	return deleted, err

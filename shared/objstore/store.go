@@ -91,3 +91,21 @@ func CreateUnique(ctx context.Context, s Store, key string, data []byte) error {
 	}
 	return nil
 }
+
+// Replace makes one attempt to put what change returns in the place of the object
+// that it is given, which is the zero Object if the key is free.
+func Replace(ctx context.Context, s Store, key string, change func(old Object) ([]byte, error)) error {
+	old, err := s.Get(ctx, key)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	data, err := change(old)
+	switch {
+	case err != nil:
+		return err
+	case old.ETag == "":
+		return s.Create(ctx, key, data)
+	default:
+		return s.Swap(ctx, key, data, old.ETag)
+	}
+}

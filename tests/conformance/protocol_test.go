@@ -165,17 +165,17 @@ func TestFullMergeDeletesWhatItReplaced(t *testing.T) {
 	require.Empty(t, s.keys(layout.InboxRoot))
 }
 
-func TestFoldMakesFewSegmentsWhichCompactionSplitsByDay(t *testing.T) {
+func TestSmallWriteOverManyDaysStaysFewSegments(t *testing.T) {
 	s := start(t)
-	samples := []prompb.Sample{{Timestamp: -5, Value: 1}, {Timestamp: layout.MaxTime, Value: 1}}
-	for day := range int64(50) {
+	samples := []prompb.Sample{{Timestamp: layout.MaxTime, Value: 1}}
+	for day := range int64(21_000) {
 		samples = append(samples, prompb.Sample{Timestamp: ms(0) - day*layout.Day, Value: 1})
 	}
 	s.ok(s.Write(workload.Write(workload.Labels("m"), samples...)))
 	require.NoError(t, s.Admin("fold"))
 	require.Len(t, s.keys(layout.DataRoot), 8)
-	s.atEveryStage(func(t *testing.T) { require.Equal(t, []float64{51}, s.at(0, "count_over_time(m[200y])").Values()) })
-	require.Len(t, s.keys(layout.DataRoot), len(samples))
+	s.atEveryStage(func(t *testing.T) { require.Equal(t, []float64{21_000}, s.at(0, "count_over_time(m[200y])").Values()) })
+	require.Len(t, s.keys(layout.DataRoot), 8)
 }
 
 func TestFoldDrainsABacklogOfAnySize(t *testing.T) {
@@ -239,6 +239,20 @@ func TestUnreadableBatchIsPassedOverAndNeverIgnored(t *testing.T) {
 	require.Contains(t, s.get("/metrics"), "silt_unreadable_batches_total 1\n")
 	s.refused(500, bad)(s.Do(http.MethodGet, rig.Query{Expr: "m", End: base}.Path(), nil))
 	require.Equal(t, []float64{2}, s.at(time.Hour, "m").Values())
+}
+
+func TestBatchThatTheStoreWillNotGiveIsPassedOver(t *testing.T) {
+	s := start(t)
+	s.history()
+	bad := s.keys(layout.InboxRoot)[1]
+	s.store.Behave(memstore.Behavior{Before: func(op memstore.Op, key string) error {
+		if op == memstore.Get && key == bad {
+			return errors.New("input/output error")
+		}
+		return nil
+	}})
+	require.NoError(t, s.Admin("fold"))
+	require.Equal(t, []string{bad}, s.keys(layout.InboxRoot))
 }
 
 func TestLostOrDamagedObjectIsAnErrorThatNamesIt(t *testing.T) {

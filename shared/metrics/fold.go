@@ -41,7 +41,7 @@ func (e *Engine) Fold(ctx context.Context, batches iter.Seq[*inbox.Batch], sink 
 		}
 		for m, seen := range described {
 			if _, known := metadata[m]; !known {
-				table.size += 2 * (len(m.Help) + len(m.Family) + 100)
+				table.size += 2 * m.Size()
 			}
 			metadata.Add(m, seen)
 		}
@@ -56,11 +56,15 @@ func (e *Engine) Fold(ctx context.Context, batches iter.Seq[*inbox.Batch], sink 
 	var samples sample.Samples
 	for _, s := range table.sorted() {
 		table.read(s, &samples)
-		conflicts, err := out.add(s.labels, &samples, s.exemplars())
-		if err != nil || ctx.Err() != nil {
-			return cmp.Or(err, ctx.Err())
+		e.conflicts.Add(float64(samples.Normalize()))
+		if err := cmp.Or(out.add(s.labels, samples, sample.NormalizeExemplars(s.exemplars())), ctx.Err()); err != nil {
+			return err
 		}
-		e.conflicts.Add(float64(conflicts))
 	}
-	return out.close(metadata)
+	for _, m := range metadata.Sorted() {
+		if err := out.describe(sample.Sighting{Metadata: m, Seen: metadata[m]}); err != nil {
+			return err
+		}
+	}
+	return out.close()
 }

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/siltdb/silt/shared/catalog"
 	"github.com/siltdb/silt/shared/layout"
+	"github.com/siltdb/silt/shared/metrics/index"
 	"github.com/siltdb/silt/shared/metrics/sample"
 	"github.com/siltdb/silt/shared/metrics/segment"
 )
@@ -16,41 +18,57 @@ import (
 // that span more days than that take further merges.
 const mergePeriods = 32
 
+// openingRuns is how many runs a merge starts to read at once.
+const openingRuns = 8
+
+// maxReadAhead is the most that a merge holds of one run's pages. More would save
+// few requests.
+const maxReadAhead = 16 << 20
+
 // Merge rewrites runs of segments as one run per day. Each run is in key order.
-// It streams, holding one series and a few pages of each run at a time.
+// It streams, holding a few pages and a piece of one series for each run.
 func (e *Engine) Merge(ctx context.Context, unit layout.Unit, runs [][]catalog.Segment, sink catalog.Sink) error {
-	entries := slices.Concat(runs...)
-	segments, err := e.source.Open(ctx, unit, entries)
+	var inputs []string
+	for _, entry := range slices.Concat(runs...) {
+		inputs = append(inputs, entry.Name)
+	}
+	heads := make([]*head, len(runs))
+	err := e.source.Host.Each(len(runs), openingRuns, func(_, i int) error {
+		heads[i] = &head{Scanner: e.source.Scan(unit, runs[i], min(e.memory/4/len(runs), maxReadAhead))}
+		return heads[i].advance(ctx)
+	})
 	if err != nil {
 		return err
 	}
-	metadata := sample.MetadataSet{}
-	if err := e.source.Metadata(ctx, segments, metadata); err != nil {
-		return err
-	}
-	var inputs []string
-	for _, entry := range entries {
-		inputs = append(inputs, entry.Name)
-	}
-	// Pages are about four times larger once decompressed.
-	readAhead := int64(min(e.memory/16/len(runs), 4<<20))
-	var heads []head
-	for _, run := range runs {
-		heads, segments = append(heads, head{Scanner: e.source.Scan(segments[:len(run)], readAhead), taken: true}), segments[len(run):]
-	}
 	out := e.newPeriods(mergePlans(runs), inputs, sink)
-	if err := e.mergeSeries(ctx, heads, out); err != nil {
+	if err := e.mergeSeries(ctx, slices.Clone(heads), out); err != nil {
 		return err
 	}
-	return out.close(metadata)
+	if err := mergeMetadata(ctx, heads, out); err != nil {
+		return err
+	}
+	return out.close()
 }
 
-// head is a run's current series.
+// head is where a merge stands in a run.
 type head struct {
 	*segment.Scanner
+	ended bool
+	id    index.ID
 	// labels is built only when the ID does not settle the order.
 	labels labels.Labels
-	taken  bool
+	// passed is before all that the run has left of the current series.
+	passed position
+	// described is the current description, once the series have ended.
+	described sample.Sighting
+}
+
+func (h *head) advance(ctx context.Context) error {
+	more, err := h.Next(ctx)
+	if h.ended = !more; more && err == nil {
+		h.id, h.labels, h.passed = h.ID(), labels.EmptyLabels(), position{t: h.Earliest() - 1}
+	}
+	return err
 }
 
 func (h *head) built() labels.Labels {
@@ -60,50 +78,54 @@ func (h *head) built() labels.Labels {
 	return h.labels
 }
 
-func (e *Engine) mergeSeries(ctx context.Context, heads []head, out *periods) error {
-	var (
-		decoder   segment.Decoder
-		samples   sample.Samples
-		exemplars []sample.Exemplar
-	)
+func (h *head) hasEnded() bool { return h.ended }
+
+func (e *Engine) mergeSeries(ctx context.Context, heads []*head, out *periods) error {
+	merger := seriesMerger{out: out}
+	defer func() { e.conflicts.Add(float64(merger.conflicts)) }()
+	var same []*head
 	for {
-		live := heads[:0]
-		for _, h := range heads {
-			if h.taken {
-				more, err := h.Next(ctx)
-				if err != nil {
-					return err
-				} else if !more {
-					continue
-				}
-				h = head{Scanner: h.Scanner}
-			}
-			live = append(live, h)
-		}
-		if heads = live; len(heads) == 0 {
+		if heads = slices.DeleteFunc(heads, (*head).hasEnded); len(heads) == 0 {
 			return ctx.Err()
 		}
-		least := &heads[0]
-		for i := range heads {
-			if h := &heads[i]; h.ID() != least.ID() && segment.Compare(h.built(), least.built()) < 0 {
+		least := heads[0]
+		for _, h := range heads {
+			if h.id != least.id && segment.Compare(h.built(), least.built()) < 0 {
 				least = h
 			}
 		}
-		samples.Reset()
-		exemplars = exemplars[:0]
-		for i := range heads {
-			if h := &heads[i]; h.ID() == least.ID() {
-				if err := h.Append(&decoder, &samples); err != nil {
-					return err
-				}
-				exemplars, h.taken = append(exemplars, h.Exemplars()...), true
+		same = same[:0]
+		for _, h := range heads {
+			if h.id == least.id {
+				same = append(same, h)
 			}
 		}
-		conflicts, err := out.add(least.built(), &samples, exemplars)
-		if err != nil {
+		if err := merger.merge(ctx, least.built(), same); err != nil {
 			return err
 		}
-		e.conflicts.Add(float64(conflicts))
+	}
+}
+
+func mergeMetadata(ctx context.Context, heads []*head, out *periods) error {
+	var least sample.Sighting
+	for first := true; ; first = false {
+		for _, h := range heads {
+			if first || h.described.Metadata == least.Metadata {
+				next, more, err := h.NextMetadata(ctx)
+				if h.described, h.ended = next, !more; err != nil {
+					return err
+				}
+			}
+		}
+		if heads = slices.DeleteFunc(heads, (*head).hasEnded); len(heads) == 0 {
+			return ctx.Err()
+		}
+		least = slices.MinFunc(heads, func(a, b *head) int {
+			return cmp.Or(a.described.Compare(b.described.Metadata), cmp.Compare(b.described.Seen, a.described.Seen))
+		}).described
+		if err := out.describe(least); err != nil {
+			return err
+		}
 	}
 }
 

@@ -31,10 +31,8 @@ func (e *Engine) newPeriods(plans []segment.Plan, inputs []string, sink catalog.
 	return p
 }
 
-// add writes the next series. It returns the conflicts among the samples, which
-// may be in any order, as may the exemplars.
-func (p *periods) add(series labels.Labels, s *sample.Samples, exemplars []sample.Exemplar) (conflicts int, err error) {
-	conflicts, exemplars = s.Normalize(), sample.NormalizeExemplars(exemplars)
+// add writes the next series, as segment.Writer.Add does.
+func (p *periods) add(series labels.Labels, s sample.Samples, exemplars []sample.Exemplar) error {
 	left := len(s.T) + len(exemplars)
 	for i, plan := range p.plans {
 		samples := s.Within(plan.Span)
@@ -42,21 +40,29 @@ func (p *periods) add(series labels.Labels, s *sample.Samples, exemplars []sampl
 		if n := len(samples.T) + len(within); n > 0 {
 			left -= n
 			if err := p.writers[i].Add(series, samples, within); err != nil {
-				return conflicts, err
+				return err
 			}
 		}
 	}
 	if left > 0 { // Going on would drop them.
-		return conflicts, fault.Corrupt.Errorf("series %s has %d events outside the times that the catalog gives for its segments", series, left)
+		return fault.Corrupt.Errorf("series %s has %d events outside the times that the catalog gives for its segments", series, left)
 	}
-	return conflicts, nil
+	return nil
 }
 
-func (p *periods) close(metadata sample.MetadataSet) error {
+// describe writes the next description.
+func (p *periods) describe(s sample.Sighting) error {
 	for i, plan := range p.plans {
-		within := maps.Clone(metadata)
-		maps.DeleteFunc(within, func(_ sample.Metadata, seen int64) bool { return !plan.Span.Contains(seen) })
-		if err := p.writers[i].Close(within); err != nil {
+		if plan.Span.Contains(s.Seen) {
+			return p.writers[i].Describe(s)
+		}
+	}
+	return fault.Corrupt.Errorf("the metadata of %.80q is outside the times that the catalog gives for its segments", s.Family)
+}
+
+func (p *periods) close() error {
+	for _, w := range p.writers {
+		if err := w.Close(); err != nil {
 			return err
 		}
 	}

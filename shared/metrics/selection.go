@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -31,7 +30,7 @@ type Selection struct {
 
 	span    layout.Span
 	stripes []segment.Stripe
-	parts   []*batch.Part
+	parts   []*batch.Series
 	pieces  []piece
 }
 
@@ -70,11 +69,14 @@ func (v *View) Select(ctx context.Context, span layout.Span, matchers []*labels.
 	}
 	s.pieces = make([]piece, 0, pieces)
 	var ids index.Table
-	add := func(source int, x *index.Index, series uint32) {
+	labelBytes := 0
+	// add takes a series of an index, which has a number in its source.
+	add := func(x *index.Index, series uint32, source int, number uint32) {
 		at := int32(len(s.pieces))
-		s.pieces = append(s.pieces, piece{source: int32(source), series: series})
+		s.pieces = append(s.pieces, piece{source: int32(source), series: number})
 		if n, isNew := ids.Number(x.ID(int(series))); isNew {
 			s.Series = append(s.Series, Series{x.Labels(int(series)), at, at})
+			labelBytes += x.Unkept(s.Series[n].Labels)
 		} else {
 			s.pieces[s.Series[n].last].next, s.Series[n].last = at, at
 		}
@@ -83,30 +85,43 @@ func (v *View) Select(ctx context.Context, span layout.Span, matchers []*labels.
 		stripe := &s.stripes[i]
 		for _, series := range stripe.Series {
 			if samples, histograms := stripe.Peek(series); samples {
-				add(i, hits[stripe.Hit].Index, series)
+				add(hits[stripe.Hit].Index, series, i, series)
 				s.Histograms = s.Histograms || histograms
 			}
 		}
 	}
-	err = v.eachPart(matchers, func(p *batch.Part, matched []uint32) error {
+	if err := account.Hold(len(s.Series) * selectedBytes); err != nil {
+		return nil, err
+	}
+	err = v.eachPart(ctx, matchers, func(p *batch.Part, matched []uint32, passing bool) error {
 		if len(p.Samples.H) == 0 { // A histogram before the span has a bearing on the next one's hint.
 			matched = active(p, matched, s.span)
 		}
-		for _, series := range matched {
-			add(len(s.stripes)+len(s.parts), &p.Index, series)
+		kept, size, before := &p.Series, len(matched)*pieceBytes, len(s.Series)
+		if passing {
+			kept = p.Extract(matched)
+			size += kept.Size()
+		}
+		for i, series := range matched {
+			number := series
+			if passing {
+				number = uint32(i)
+			}
+			add(&p.Index, series, len(s.stripes)+len(s.parts), number)
 			if len(p.Samples.H) > 0 && !s.Histograms {
 				from, to := p.Range(int(series))
 				s.Histograms = slices.ContainsFunc(p.Samples.H[from:to], func(h *histogram.FloatHistogram) bool { return h != nil })
 			}
 		}
-		s.parts = append(s.parts, p)
-		return account.Hold(len(matched) * pieceBytes)
+		size, labelBytes = size+labelBytes+(len(s.Series)-before)*selectedBytes, 0
+		s.parts = append(s.parts, kept)
+		return account.Hold(size)
 	})
 	// One order, so that sums and ties do not depend on how far maintenance has got.
 	if oneRun := len(s.parts) == 0 && len(v.snap.Segments) == 1; !oneRun {
 		slices.SortFunc(s.Series, func(a, b Series) int { return segment.Compare(a.Labels, b.Labels) })
 	}
-	return s, cmp.Or(err, account.Hold(len(s.Series)*selectedBytes))
+	return s, err
 }
 
 // Reader decodes selected series. It is for one goroutine.

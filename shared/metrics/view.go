@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/prometheus/prometheus/model/labels"
 
@@ -62,49 +63,32 @@ func (v *View) activeHits(ctx context.Context, span layout.Span, matchers []*lab
 	return hits, err
 }
 
-// eachPart calls visit with the matching series of each unfolded request.
-func (v *View) eachPart(matchers []*labels.Matcher, visit func(p *batch.Part, series []uint32) error) error {
-	var series []uint32
-	for _, b := range v.snap.Batches {
-		for i := range b.Parts {
-			if series = b.Parts[i].Index.Match(series[:0], matchers); len(series) > 0 {
-				if err := visit(&b.Parts[i], series); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// active filters series, in place, to those with a sample within span.
-func active(p *batch.Part, series []uint32, span layout.Span) []uint32 {
-	return slices.DeleteFunc(series, func(i uint32) bool {
-		from, to := p.Range(int(i))
-		return !slices.ContainsFunc(p.Samples.T[from:to], span.Contains)
-	})
-}
-
 // eachIndex calls visit with the matching series that have samples within span.
-func (v *View) eachIndex(ctx context.Context, span layout.Span, matchers []*labels.Matcher, visit func(*index.Index, []uint32) error) error {
+func (v *View) eachIndex(ctx context.Context, span layout.Span, matchers []*labels.Matcher, visit func(x *index.Index, series []uint32, passing bool) error) error {
 	span = span.Intersect(v.snap.Span)
 	hits, err := v.activeHits(ctx, span, matchers)
 	if err != nil {
 		return err
 	}
 	for _, h := range hits {
-		if err := visit(h.Index, h.Series); err != nil {
+		if err := visit(h.Index, h.Series, false); err != nil {
 			return err
 		}
 	}
-	return v.eachPart(matchers, func(p *batch.Part, series []uint32) error { return visit(&p.Index, active(p, series, span)) })
+	return v.eachPart(ctx, matchers, func(p *batch.Part, series []uint32, passing bool) error {
+		return visit(&p.Index, active(p, series, span), passing)
+	})
 }
 
 // EachLabel calls visit, at least once, with each label of the matching series
 // that have samples within span. It reads no samples.
 func (v *View) EachLabel(ctx context.Context, span layout.Span, matchers []*labels.Matcher, visit func(name, value string)) error {
-	return v.eachIndex(ctx, span, matchers, func(x *index.Index, series []uint32) error {
-		x.EachLabel(series, visit)
+	return v.eachIndex(ctx, span, matchers, func(x *index.Index, series []uint32, passing bool) error {
+		if passing {
+			x.EachLabel(series, func(name, value string) { visit(strings.Clone(name), strings.Clone(value)) })
+		} else {
+			x.EachLabel(series, visit)
+		}
 		return ctx.Err()
 	})
 }
@@ -117,14 +101,15 @@ func (v *View) Series(ctx context.Context, span layout.Span, selectors [][]*labe
 		found []labels.Labels
 	)
 	for _, matchers := range selectors {
-		err := v.eachIndex(ctx, span, matchers, func(x *index.Index, series []uint32) error {
-			before := len(found)
+		err := v.eachIndex(ctx, span, matchers, func(x *index.Index, series []uint32, _ bool) error {
+			size := 0
 			for _, i := range series {
 				if _, isNew := ids.Number(x.ID(int(i))); isNew {
 					found = append(found, x.Labels(int(i)))
+					size += selectedBytes + x.Unkept(found[len(found)-1])
 				}
 			}
-			return cmp.Or(ctx.Err(), budget.From(ctx).Hold((len(found)-before)*selectedBytes))
+			return cmp.Or(ctx.Err(), budget.From(ctx).Hold(size))
 		})
 		if err != nil {
 			return nil, err
@@ -147,31 +132,34 @@ func (v *View) Exemplars(ctx context.Context, span layout.Span, selectors [][]*l
 		ids   index.Table
 		found []SeriesExemplars
 	)
-	add := func(x *index.Index, series uint32, list []sample.Exemplar) {
+	add := func(x *index.Index, series uint32, list []sample.Exemplar) (size int) {
 		for _, e := range list {
 			if span.Contains(e.T) {
 				n, isNew := ids.Number(x.ID(int(series)))
 				if isNew {
 					found = append(found, SeriesExemplars{Labels: x.Labels(int(series))})
+					size += selectedBytes + x.Unkept(found[n].Labels)
 				}
-				found[n].Exemplars = append(found[n].Exemplars, e)
+				found[n].Exemplars, size = append(found[n].Exemplars, e), size+e.Size()
 			}
 		}
+		return size
 	}
 	for _, matchers := range selectors {
 		hits, err := v.hits(ctx, span, matchers)
 		if err != nil {
 			return nil, err
 		}
-		err = v.source.Exemplars(ctx, hits, func(hit int, series uint32, list []sample.Exemplar) { add(hits[hit].Index, series, list) })
+		err = v.source.Exemplars(ctx, hits, span, func(hit int, series uint32, list []sample.Exemplar) { add(hits[hit].Index, series, list) })
 		if err != nil {
 			return nil, err
 		}
-		err = v.eachPart(matchers, func(p *batch.Part, series []uint32) error {
+		err = v.eachPart(ctx, matchers, func(p *batch.Part, series []uint32, _ bool) error {
+			size := 0
 			for _, i := range series {
-				add(&p.Index, i, p.Exemplars[int(i)])
+				size += add(&p.Index, i, p.Exemplars[int(i)])
 			}
-			return ctx.Err()
+			return cmp.Or(ctx.Err(), budget.From(ctx).Hold(size))
 		})
 		if err != nil {
 			return nil, err
@@ -194,12 +182,22 @@ func (v *View) Metadata(ctx context.Context) ([]sample.Metadata, error) {
 	if err := v.source.Metadata(ctx, segments, set); err != nil {
 		return nil, err
 	}
-	for _, b := range v.snap.Batches {
+	err = v.eachBatch(ctx, func(b *batch.Batch, _ bool) error {
 		for i := range b.Parts {
+			known := len(set)
 			if err := set.Read(b.Parts[i].Metadata); err != nil {
-				return nil, frame.Damaged(b.Key, err)
+				return frame.Damaged(b.Key, err)
+			}
+			if len(set) > known { // The set shares a copy of the part's text.
+				if err := budget.From(ctx).Hold(len(b.Parts[i].Metadata)); err != nil {
+					return err
+				}
 			}
 		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	return set.Sorted(), nil
 }

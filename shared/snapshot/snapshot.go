@@ -17,18 +17,14 @@ import (
 	"github.com/siltdb/silt/shared/budget"
 	"github.com/siltdb/silt/shared/cache"
 	"github.com/siltdb/silt/shared/catalog"
-	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/host"
 	"github.com/siltdb/silt/shared/inbox"
 	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/objstore"
 )
 
-const (
-	batchReads = 32
-	// worthPrefetching is the listing time from which it pays to work alongside.
-	worthPrefetching = 10 * time.Millisecond
-)
+// worthPrefetching is the listing time from which it pays to work alongside.
+const worthPrefetching = 10 * time.Millisecond
 
 // Snapshot is a unit at one moment. B is the engine's decoded batch.
 type Snapshot[B any] struct {
@@ -36,7 +32,20 @@ type Snapshot[B any] struct {
 	// Span is what was asked for, less what has expired.
 	Span     layout.Span
 	Segments []catalog.Segment
-	Batches  []B
+	// Batches is the unfolded batches, but for those that Request.Seal left sealed.
+	Batches []B
+
+	eachSealed func(context.Context, func(B) error) error
+}
+
+// EachSealed decodes in turn the unfolded batches that are not in Batches. Each is
+// charged only until visit returns. It makes no request, and is safe for
+// concurrent use.
+func (s *Snapshot[B]) EachSealed(ctx context.Context, visit func(B) error) error {
+	if s.eachSealed == nil {
+		return nil
+	}
+	return s.eachSealed(ctx, visit)
 }
 
 // Request says what a snapshot must hold.
@@ -46,6 +55,10 @@ type Request[B any] struct {
 	// Latest, if positive, narrows the segments to those within that long of the
 	// newest one, or of the present if that is earlier.
 	Latest time.Duration
+	// Seal keeps batches as they are stored once the decoded ones fill their share of
+	// the budget, so that a backlog costs a query little memory. The caller must then
+	// read EachSealed as well as Batches.
+	Seal bool
 	// Prefetch, if set, may be called with an outdated snapshot that has no
 	// batches, while the inbox is being listed. It can warm the cache.
 	Prefetch func(context.Context, *Snapshot[B])
@@ -77,7 +90,7 @@ func (r *Reader[B]) Read(ctx context.Context, req Request[B], use func(*Snapshot
 	if err != nil {
 		return err
 	}
-	fetched := map[string]B{}
+	var batches *tail[B]
 	account.Enter("catalog")
 	return r.Catalog.View(ctx, req.Unit, func(head *catalog.Head) error {
 		account.Reset()
@@ -96,10 +109,9 @@ func (r *Reader[B]) Read(ctx context.Context, req Request[B], use func(*Snapshot
 		}
 		r.evict(req.Unit, head, listed)
 		account.Enter("inbox")
-		if snap.Batches, err = r.fetch(ctx, needed, fetched); fault.KindOf(err) == fault.Refused {
-			return fault.Refused.Errorf("the inbox holds a backlog of %d unfolded batches for this time range: %w", len(needed), err)
-		} else if err != nil {
-			return err
+		batches = r.newTail(account, needed, req.Seal, batches)
+		if err := batches.load(ctx, snap); err != nil {
+			return batches.blame(err)
 		}
 		return use(snap)
 	})
@@ -141,39 +153,4 @@ func (r *Reader[B]) plan(ctx context.Context, req Request[B], head *catalog.Head
 	var err error
 	snap.Segments, err = r.Catalog.Segments(ctx, req.Unit, head, span)
 	return snap, err
-}
-
-// fetch returns the decoded batches, and keeps new ones in fetched.
-func (r *Reader[B]) fetch(ctx context.Context, needed []inbox.Entry, fetched map[string]B) ([]B, error) {
-	account := budget.From(ctx)
-	batches := make([]B, len(needed))
-	var missing []int
-	for i, e := range needed {
-		b, ok := fetched[e.Key]
-		if !ok {
-			b, ok = cache.Get[B](r.Cache, cache.Key{Object: e.Key})
-		}
-		if batches[i] = b; !ok {
-			missing = append(missing, i)
-		} else if err := account.Hold(b.Size()); err != nil {
-			return nil, err
-		}
-	}
-	var mu sync.Mutex
-	return batches, r.Host.Each(len(missing), batchReads, func(_, m int) error {
-		key := needed[missing[m]].Key
-		parts, err := inbox.Read(ctx, r.Store, key)
-		if err != nil {
-			return err
-		}
-		b, err := r.Decode(key, parts)
-		if err != nil {
-			return err
-		}
-		r.Cache.Put(cache.Key{Object: key}, b)
-		mu.Lock()
-		batches[missing[m]], fetched[key] = b, b
-		mu.Unlock()
-		return account.Hold(b.Size())
-	})
 }

@@ -15,20 +15,50 @@ import (
 // Part is one decoded request. A series may stand in it more than once, and its
 // samples are in the order in which they were sent.
 type Part struct {
-	Index   index.Index
-	Samples sample.Samples
+	Index index.Index
+	Series
 	// Exemplars is by series.
 	Exemplars map[int][]sample.Exemplar
 	// Metadata is for sample.MetadataSet.Read.
 	Metadata []byte
+}
+
+// Series is the samples of some series, one series after another.
+type Series struct {
+	Samples sample.Samples
 	// starts holds the first sample of each series, and then the number of samples.
 	starts []uint32
-	// Extra is the memory of the histograms and exemplars.
+	// Extra is the memory of the histograms, and of a part's exemplars.
 	Extra int
 }
 
-// Range returns where the samples of series i are in p.Samples.
-func (p *Part) Range(i int) (from, to int) { return int(p.starts[i]), int(p.starts[i+1]) }
+// Range returns where the samples of series i are in s.Samples.
+func (s *Series) Range(i int) (from, to int) { return int(s.starts[i]), int(s.starts[i+1]) }
+
+// Size returns the memory that s holds.
+func (s *Series) Size() int {
+	return 128 + 8*(cap(s.Samples.T)+cap(s.Samples.V)+cap(s.Samples.Starts)+cap(s.Samples.H)) + 4*cap(s.starts) + s.Extra
+}
+
+// Extract copies the given series, and numbers them from 0.
+func (s *Series) Extract(series []uint32) *Series {
+	out := &Series{starts: make([]uint32, len(series)+1)}
+	for i, number := range series {
+		from, to := s.Range(int(number))
+		out.starts[i+1] = out.starts[i] + uint32(to-from)
+	}
+	n := out.starts[len(series)]
+	out.Samples.T, out.Samples.V = make([]int64, 0, n), make([]float64, 0, n)
+	for _, number := range series {
+		for j, end := s.Range(int(number)); j < end; j++ {
+			out.Samples.AppendFrom(&s.Samples, j)
+			if h := s.Samples.Histogram(j); h != nil {
+				out.Extra += sample.HistogramSize(h)
+			}
+		}
+	}
+	return out
+}
 
 // Read decodes a part of the batch at key, reusing p's memory.
 func (p *Part) Read(key string, data []byte) error {
@@ -107,8 +137,7 @@ func Decode(key string, parts [][]byte) (*Batch, error) {
 			return nil, err
 		}
 		p.Index.Keep()
-		s := &p.Samples
-		b.size += p.Index.Size() + 8*(cap(s.T)+cap(s.V)+cap(s.Starts)+cap(s.H)) + 4*len(p.starts) + len(p.Metadata) + p.Extra
+		b.size += p.Index.Size() + p.Size() + len(p.Metadata)
 	}
 	return b, nil
 }

@@ -30,6 +30,7 @@ type Index struct {
 	// refs holds the pairs of all series, and ends where each series' pairs end.
 	refs, ends []uint32
 	ids        []ID
+	// labelBytes is the memory of all the labels, if they are to be kept once built.
 	labelBytes int
 
 	// Decoding scratch.
@@ -153,10 +154,13 @@ func (x *Index) resolve(c *frame.Cursor, shape, current []uint32) (id ID) {
 	return id
 }
 
-// Keep readies an index for the cache: it drops the decoding scratch, and works
-// out what Size needs.
-func (x *Index) Keep() {
-	x.hashes, x.last, x.used = nil, nil, nil
+// Keep readies an index for the cache: it drops the decoding scratch.
+func (x *Index) Keep() { x.hashes, x.last, x.used = nil, nil, nil }
+
+// KeepLabels makes Labels keep what it builds, for the next query. That more than
+// doubles Size, and pays only for an index that lives long.
+func (x *Index) KeepLabels() {
+	x.labelBytes = 16 * len(x.ids)
 	for _, ref := range x.refs {
 		v := x.values[ref]
 		x.labelBytes += 2 + len(x.names[v.name]) + int(v.end-v.start)
@@ -165,7 +169,7 @@ func (x *Index) Keep() {
 
 // Size returns the memory that a kept index holds once all of it has been used.
 func (x *Index) Size() int {
-	return len(x.text) + 16*len(x.values) + 4*(cap(x.refs)+len(x.refs)) + 40*len(x.ids) + x.labelBytes
+	return len(x.text) + 16*len(x.values) + 4*(cap(x.refs)+len(x.refs)) + 24*len(x.ids) + x.labelBytes
 }
 
 // Len returns the number of series.
@@ -192,8 +196,11 @@ func (x *Index) Build(i int, scratch *labels.ScratchBuilder) labels.Labels {
 	return scratch.Labels()
 }
 
-// Labels returns the labels of series i, and keeps them for the next query.
+// Labels returns the labels of series i.
 func (x *Index) Labels(i int) labels.Labels {
+	if x.labelBytes == 0 {
+		return x.Build(i, new(labels.NewScratchBuilder(len(x.pairs(i)))))
+	}
 	x.labelsOnce.Do(func() { x.labels = make([]atomic.Pointer[[labelRun]labels.Labels], x.Len()/labelRun+1) })
 	run := x.labels[i/labelRun].Load()
 	if run == nil {
@@ -205,6 +212,14 @@ func (x *Index) Labels(i int) labels.Labels {
 		x.labels[i/labelRun].Store(run)
 	}
 	return run[i%labelRun]
+}
+
+// Unkept returns the memory of a result of Labels that Size does not count.
+func (x *Index) Unkept(l labels.Labels) int {
+	if x.labelBytes > 0 {
+		return 0
+	}
+	return int(l.ByteSize())
 }
 
 // EachLabel calls visit once with each distinct label of the given series.

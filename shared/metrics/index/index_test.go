@@ -44,6 +44,9 @@ func TestIndexAgreesWithTheLabels(t *testing.T) {
 		slices.Reverse(backward)
 		other, err := decode(encode(backward))
 		require.NoError(t, err)
+		if rapid.Bool().Draw(t, "keep") {
+			x.KeepLabels()
+		}
 		for i, s := range series {
 			require.Equal(t, s.String(), x.Labels(i).String())
 			for j, o := range backward {

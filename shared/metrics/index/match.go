@@ -32,7 +32,9 @@ func (x *Index) Match(dst []uint32, matchers []*labels.Matcher) []uint32 {
 		}
 		filters = append(filters, f)
 	}
-	x.postingsOnce.Do(x.invert)
+	if slices.ContainsFunc(filters, func(f filter) bool { return !f.absent }) {
+		x.postingsOnce.Do(x.invert)
+	}
 	for i, f := range filters {
 		if !f.absent && (driver < 0 || len(x.having(f.first, f.end)) < len(x.having(filters[driver].first, filters[driver].end))) {
 			driver = i

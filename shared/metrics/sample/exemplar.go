@@ -39,11 +39,16 @@ func ReadExemplar(c *frame.Cursor, base int64, scratch *labels.ScratchBuilder) E
 	return e
 }
 
-// NormalizeExemplars sorts exemplars by time and drops repeats.
-func NormalizeExemplars(list []Exemplar) []Exemplar {
-	compare := func(a, b Exemplar) int {
-		return cmp.Or(cmp.Compare(a.T, b.T), cmp.Compare(math.Float64bits(a.V), math.Float64bits(b.V)), labels.Compare(a.Labels, b.Labels))
+// Compare orders exemplars by time, and then by all else.
+func (e Exemplar) Compare(o Exemplar) int {
+	if e.T != o.T {
+		return cmp.Compare(e.T, o.T)
 	}
-	slices.SortFunc(list, compare)
-	return slices.CompactFunc(list, func(a, b Exemplar) bool { return compare(a, b) == 0 })
+	return cmp.Or(cmp.Compare(math.Float64bits(e.V), math.Float64bits(o.V)), labels.Compare(e.Labels, o.Labels))
+}
+
+// NormalizeExemplars sorts exemplars and drops repeats.
+func NormalizeExemplars(list []Exemplar) []Exemplar {
+	slices.SortFunc(list, Exemplar.Compare)
+	return slices.CompactFunc(list, func(a, b Exemplar) bool { return a.Compare(b) == 0 })
 }

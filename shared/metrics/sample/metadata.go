@@ -24,15 +24,25 @@ func (s MetadataSet) Add(m Metadata, t int64) {
 	}
 }
 
-// Sorted returns the descriptions in order.
-func (s MetadataSet) Sorted() []Metadata {
-	return slices.SortedFunc(maps.Keys(s), func(a, b Metadata) int {
-		if a.Family != b.Family {
-			return cmp.Compare(a.Family, b.Family)
-		}
-		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Unit, b.Unit), cmp.Compare(a.Help, b.Help))
-	})
+// Sighting is a description, and a time at which it was seen.
+type Sighting struct {
+	Metadata
+	Seen int64
 }
+
+// Size returns about the memory that m holds.
+func (m Metadata) Size() int { return 80 + len(m.Family) + len(m.Type) + len(m.Unit) + len(m.Help) }
+
+// Compare orders descriptions.
+func (m Metadata) Compare(o Metadata) int {
+	if m.Family != o.Family {
+		return cmp.Compare(m.Family, o.Family)
+	}
+	return cmp.Or(cmp.Compare(m.Type, o.Type), cmp.Compare(m.Unit, o.Unit), cmp.Compare(m.Help, o.Help))
+}
+
+// Sorted returns the descriptions in order.
+func (s MetadataSet) Sorted() []Metadata { return slices.SortedFunc(maps.Keys(s), Metadata.Compare) }
 
 // AppendMetadata appends m, and the time at which it was seen.
 func AppendMetadata(dst []byte, m Metadata, t int64) []byte {
@@ -44,6 +54,11 @@ func AppendMetadata(dst []byte, m Metadata, t int64) []byte {
 
 // Read adds all that a sequence of AppendMetadata calls wrote.
 func (s MetadataSet) Read(data []byte) error {
+	return EachMetadata(data, func(m Sighting) { s.Add(m.Metadata, m.Seen) })
+}
+
+// EachMetadata calls visit with all that a sequence of AppendMetadata calls wrote.
+func EachMetadata(data []byte, visit func(Sighting)) error {
 	c, text := frame.NewCursor(data), string(data)
 	field := func() string {
 		n := len(c.Bytes())
@@ -53,7 +68,7 @@ func (s MetadataSet) Read(data []byte) error {
 	for len(c.Rest()) > 0 {
 		m := Metadata{field(), field(), field(), field()}
 		if t := c.Varint(); c.Err() == nil {
-			s.Add(m, t)
+			visit(Sighting{m, t})
 		}
 	}
 	return c.Err()

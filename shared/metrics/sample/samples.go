@@ -116,6 +116,12 @@ func (s *Samples) Slice(from, to int) Samples {
 	return part
 }
 
+// DropFirst removes the first n samples, and keeps the memory.
+func (s *Samples) DropFirst(n int) {
+	s.T, s.V = slices.Delete(s.T, 0, n), slices.Delete(s.V, 0, n)
+	s.Starts, s.H = slices.Delete(s.Starts, 0, min(n, len(s.Starts))), slices.Delete(s.H, 0, min(n, len(s.H)))
+}
+
 // Within returns the part of normalized samples that lies in span.
 func (s *Samples) Within(span layout.Span) Samples {
 	from, _ := slices.BinarySearch(s.T, span.Min)

@@ -33,6 +33,7 @@ func readBlock(origin int64, entry *blockEntry, payload []byte) (*block, error) 
 		return nil, frame.ErrMalformed
 	}
 	b.index.Keep()
+	b.index.KeepLabels()
 	b.ranges = make([]layout.Span, series)
 	for i := range b.ranges {
 		first := origin + int64(c.Uvarint())*minute
@@ -44,7 +45,7 @@ func readBlock(origin int64, entry *blockEntry, payload []byte) (*block, error) 
 // Hit is the series of one block that matched.
 type Hit struct {
 	Index *index.Index
-	// Series is in ascending order.
+	// Series is in ascending order. Each piece of a large series has its own number.
 	Series []uint32
 
 	segment *Segment
@@ -82,16 +83,22 @@ func (src Source) Match(ctx context.Context, segments []*Segment, matchers []*la
 	keys := KeysOf(matchers)
 	var hits []Hit
 	for _, s := range segments {
-		for i := range s.blocks {
-			if b := &s.blocks[i]; keys.Within(b.firstKey, b.lastKey) {
-				hits = append(hits, Hit{segment: s, entry: b})
-			}
-		}
+		hits = s.hits(hits, keys)
 	}
 	if err := src.match(ctx, hits, matchers); err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(hits, func(h Hit) bool { return len(h.Series) == 0 }), nil
+}
+
+// hits appends the blocks that may hold the keys.
+func (s *Segment) hits(dst []Hit, keys Keys) []Hit {
+	for i := range s.blocks {
+		if b := &s.blocks[i]; keys.Within(b.firstKey, b.lastKey) {
+			dst = append(dst, Hit{segment: s, entry: b})
+		}
+	}
+	return dst
 }
 
 // match fills in hits that have a segment and an entry.

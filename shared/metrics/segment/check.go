@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/siltdb/silt/shared/catalog"
 	"github.com/siltdb/silt/shared/frame"
 	"github.com/siltdb/silt/shared/layout"
+	"github.com/siltdb/silt/shared/metrics/index"
 	"github.com/siltdb/silt/shared/metrics/sample"
 )
 
@@ -24,7 +24,7 @@ var errGap = errors.New("its frames do not fill it")
 func (src Source) Check(key string, data []byte) (catalog.Segment, []string, error) {
 	ctx := context.Background()
 	src.Cache = nil
-	s, err := newSegment(key, catalog.Segment{Format: Version, Size: int64(len(data)), Footer: footerOf(data), Rows: math.MaxInt32}, data)
+	s, err := newSegment(key, catalog.Segment{Format: Version, Size: int64(len(data)), Footer: footerOf(data)}, data)
 	if err != nil {
 		return catalog.Segment{}, nil, err
 	}
@@ -42,9 +42,9 @@ func (src Source) Check(key string, data []byte) (catalog.Segment, []string, err
 	return entry, strings.Fields(string(names)), nil
 }
 
-// filled reports whether each byte of the object is in exactly one frame.
-func (s *Segment) filled() bool {
-	frames := []extent{s.metadata, s.inputs}
+// frames returns where all the frames but the directory are, in order.
+func (s *Segment) frames() []extent {
+	frames := append([]extent{s.inputs}, s.metadata...)
 	add := func(pages []pageEntry) {
 		for _, p := range pages {
 			frames = append(frames, p.extent)
@@ -62,8 +62,13 @@ func (s *Segment) filled() bool {
 	}
 	frames = slices.DeleteFunc(frames, func(e extent) bool { return e.length == 0 })
 	slices.SortFunc(frames, func(a, b extent) int { return cmp.Compare(a.offset, b.offset) })
+	return frames
+}
+
+// filled reports whether each byte of the object is in exactly one frame.
+func (s *Segment) filled() bool {
 	var end int64
-	for _, e := range frames {
+	for _, e := range s.frames() {
 		if e.offset != end {
 			return false
 		}
@@ -75,15 +80,17 @@ func (s *Segment) filled() bool {
 // describe works a segment's entry out from its contents.
 func (src Source) describe(ctx context.Context, s *Segment) (catalog.Segment, error) {
 	entry := s.entry
-	entry.Events, entry.Rows = layout.Never(), 0
+	entry.Events = layout.Never()
 	if n := len(s.blocks); n > 0 {
 		entry.FirstKey, entry.LastKey = s.blocks[0].firstKey, s.blocks[n-1].lastKey
 	}
 	var (
 		decoder Decoder
 		samples sample.Samples
+		last    index.ID
 	)
-	for sc := src.Scan([]*Segment{s}, checkAhead); ; {
+	sc := src.Scan(layout.Unit{}, nil, checkAhead)
+	for sc.enter(s); ; {
 		if more, err := sc.Next(ctx); err != nil {
 			return entry, err
 		} else if !more {
@@ -93,7 +100,10 @@ func (src Source) describe(ctx context.Context, s *Segment) (catalog.Segment, er
 		if err := sc.Append(&decoder, &samples); err != nil {
 			return entry, err
 		}
-		entry.Streams, entry.Rows = entry.Streams+1, entry.Rows+int64(len(samples.T))
+		if sc.ID() != last {
+			entry.Streams, last = entry.Streams+1, sc.ID()
+		}
+		entry.Rows += int64(len(samples.T))
 		for _, t := range samples.T {
 			entry.Events = entry.Events.With(t)
 		}
@@ -101,10 +111,11 @@ func (src Source) describe(ctx context.Context, s *Segment) (catalog.Segment, er
 			entry.Events = entry.Events.With(e.T)
 		}
 	}
-	metadata := sample.MetadataSet{}
-	err := src.Metadata(ctx, []*Segment{s}, metadata)
-	for _, seen := range metadata {
-		entry.Events = entry.Events.With(seen)
+	for {
+		next, more, err := sc.NextMetadata(ctx)
+		if !more {
+			return entry, err
+		}
+		entry.Events = entry.Events.With(next.Seen)
 	}
-	return entry, err
 }

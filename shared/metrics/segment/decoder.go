@@ -7,15 +7,12 @@ import (
 	"github.com/siltdb/silt/shared/metrics/sample"
 )
 
-// sampleBytes is the memory of a sample while it is decoded, with scratch space
-// and room to grow.
-const sampleBytes = 48
-
 // keptValues is how many values of shared columns a Decoder keeps.
 const keptValues = 1 << 18
 
+// columnKey names a page by its entry, so as not to keep the page alive.
 type columnKey struct {
-	page *page
+	page *pageEntry
 	slot int
 }
 
@@ -37,7 +34,7 @@ func (d *Decoder) Charge(account *budget.Account) {
 	d.account, d.held, d.room = account, 0, d.room[:0]
 }
 
-// Append adds to dst the samples of a series that are in the loaded pages.
+// Append adds to dst the samples of a series, or of a piece of one, that are in the loaded pages.
 func (d *Decoder) Append(dst *sample.Samples, s *Stripe, series uint32) error {
 	if len(dst.T) == 0 {
 		d.used = 0
@@ -80,16 +77,16 @@ func (d *Decoder) Append(dst *sample.Samples, s *Stripe, series uint32) error {
 
 // column returns a shared column, which is valid until the next call.
 func (d *Decoder) column(s *Stripe, p *loadedPage, number int) ([]int64, error) {
-	var key columnKey
-	key.page, key.slot = p.column(number)
+	shared, slot := p.column(number)
+	key := columnKey{shared.entry, slot}
 	if values, ok := d.decoded[key]; ok {
 		return values, nil
 	}
 	n := 0
-	if key.page != nil {
-		n = key.page.open(&d.shared, key.slot)
+	if shared.page != nil {
+		n = shared.open(&d.shared, slot)
 	}
-	if n == 0 || int64(n) > s.segment.entry.Rows {
+	if n == 0 || uint(n) > pieceSamples {
 		return nil, frame.Damaged(s.segment.key, frame.ErrMalformed)
 	}
 	if len(d.room)+n > cap(d.room) {

@@ -3,7 +3,8 @@
 // Series are sorted by metric name and labels, and cut into blocks, each with its
 // own index, and blocks into stripes. Time is cut into windows. A page holds one
 // stripe in one window, so a query reads only the series and the hours that it
-// needs. Timestamps are stored once for all the series that share them.
+// needs. Timestamps are stored once for all the series that share them. A large
+// series is cut into pieces, so no frame grows with it.
 // docs/formats/metrics.md has the layout.
 package segment
 
@@ -48,7 +49,22 @@ func footerOf(tail []byte) int64 {
 }
 
 // extent is where a frame is in the object. An absent frame has no length.
-type extent struct{ offset, length int64 }
+type extent struct {
+	offset, length int64
+	// size is that of the payload, by which a reader knows its memory beforehand.
+	size int
+}
+
+// appendFrame appends a frame, and returns its extent in dst.
+func appendFrame(dst *[]byte, f frame.Format, sections ...[]byte) extent {
+	e := extent{offset: int64(len(*dst))}
+	for _, s := range sections {
+		e.size += len(s)
+	}
+	*dst = f.Append(*dst, sections...)
+	e.length = int64(len(*dst)) - e.offset
+	return e
+}
 
 func (e extent) end() int64 { return e.offset + e.length }
 
@@ -58,8 +74,9 @@ type directory struct {
 	origin, width int64
 	blocks        []blockEntry
 	// shared holds, by window, the pages of timestamp columns that series share.
-	shared           [][]pageEntry
-	metadata, inputs extent
+	shared   [][]pageEntry
+	metadata []extent
+	inputs   extent
 }
 
 type blockEntry struct {
@@ -72,15 +89,18 @@ type blockEntry struct {
 type stripeEntry struct {
 	series    int
 	exemplars extent
+	// exemplarTimes bounds the exemplars.
+	exemplarTimes layout.Span
 	// pages is by window.
 	pages []pageEntry
 }
 
 type pageEntry struct {
 	extent
-	// A page of shared columns holds those numbered [firstColumn, endColumn). A
-	// page of samples uses none outside that range.
+	// A page of shared columns holds those numbered [firstColumn, endColumn).
 	firstColumn, endColumn int
+	// uses lists, in order, the window's shared pages that a page of samples needs.
+	uses []int
 }
 
 func (d *directory) window(i int) layout.Span {
@@ -91,7 +111,7 @@ func (d *directory) append(dst []byte) []byte {
 	var previous int64
 	put := func(e extent) {
 		if dst = binary.AppendUvarint(dst, uint64(e.length)); e.length > 0 {
-			dst, previous = binary.AppendVarint(dst, e.offset-previous), e.end()
+			dst, previous = frame.AppendInt(binary.AppendVarint(dst, e.offset-previous), e.size), e.end()
 		}
 	}
 	dst = frame.AppendInt(binary.AppendUvarint(binary.AppendVarint(dst, d.origin), uint64(d.width)), len(d.shared))
@@ -110,15 +130,39 @@ func (d *directory) append(dst []byte) []byte {
 			dst = frame.AppendInt(dst, s.series)
 			for _, p := range s.pages {
 				if put(p.extent); p.length > 0 {
-					dst = frame.AppendInt(frame.AppendInt(dst, p.firstColumn), p.endColumn-p.firstColumn)
+					dst = appendUses(dst, p.uses)
 				}
 			}
-			put(s.exemplars)
+			if put(s.exemplars); s.exemplars.length > 0 {
+				dst = binary.AppendVarint(binary.AppendVarint(dst, s.exemplarTimes.Min-d.origin), s.exemplarTimes.Max-s.exemplarTimes.Min)
+			}
 		}
 	}
-	put(d.metadata)
+	dst = frame.AppendInt(dst, len(d.metadata))
+	for _, e := range d.metadata {
+		put(e)
+	}
 	put(d.inputs)
 	return dst
+}
+
+func appendUses(dst []byte, uses []int) []byte {
+	dst = frame.AppendInt(dst, len(uses))
+	next := 0
+	for _, n := range uses {
+		dst, next = frame.AppendInt(dst, n-next), n+1
+	}
+	return dst
+}
+
+// readUses reads a list of pages, out of that many.
+func readUses(c *frame.Cursor, pages int) []int {
+	uses, next := make([]int, c.Count()), 0
+	for i := range uses {
+		uses[i] = next + c.Below(pages-next)
+		next = uses[i] + 1
+	}
+	return uses
 }
 
 // read decodes the directory of an object of size bytes.
@@ -131,7 +175,7 @@ func (d *directory) read(payload []byte, size int64) error {
 			if e.offset = previous + c.Varint(); e.offset < 0 || e.offset > size-e.length {
 				c.Fail()
 			}
-			previous = e.end()
+			e.size, previous = c.Below(frame.MaxPayload+1), e.end()
 		}
 		return e
 	}
@@ -140,7 +184,7 @@ func (d *directory) read(payload []byte, size int64) error {
 	for w := range d.shared {
 		columns := 0
 		for range c.Count() {
-			p := pageEntry{get(), columns, columns + c.Below(maxColumns)}
+			p := pageEntry{extent: get(), firstColumn: columns, endColumn: columns + c.Below(maxColumns)}
 			d.shared[w], columns = append(d.shared[w], p), p.endColumn
 		}
 	}
@@ -151,18 +195,22 @@ func (d *directory) read(payload []byte, size int64) error {
 			for w := range s.pages {
 				if p := &s.pages[w]; c.Err() == nil {
 					if p.extent = get(); p.length > 0 {
-						p.firstColumn = c.Below(maxColumns)
-						p.endColumn = p.firstColumn + c.Below(maxColumns)
+						p.uses = readUses(&c, len(d.shared[w]))
 					}
 				}
 			}
-			s.exemplars = get()
+			if s.exemplars = get(); s.exemplars.length > 0 {
+				s.exemplarTimes.Min = d.origin + c.Varint()
+				s.exemplarTimes.Max = s.exemplarTimes.Min + c.Varint()
+			}
 			b.stripes = append(b.stripes, s)
 		}
 		d.blocks = append(d.blocks, b)
 	}
-	d.metadata, d.inputs = get(), get()
-	if !layout.Always().Contains(d.origin) {
+	for range c.Count() {
+		d.metadata = append(d.metadata, get())
+	}
+	if d.inputs = get(); !layout.Always().Contains(d.origin) {
 		c.Fail()
 	}
 	return c.Err()

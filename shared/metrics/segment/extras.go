@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/siltdb/silt/shared/frame"
+	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/metrics/sample"
 )
 
@@ -32,19 +33,19 @@ func readExemplars(origin int64, payload []byte) (*exemplarPage, error) {
 	return p, c.Err()
 }
 
-// Exemplars calls visit for each series of the hits that has exemplars. They are
-// shared, and must not be changed.
-func (src Source) Exemplars(ctx context.Context, hits []Hit, visit func(hit int, series uint32, list []sample.Exemplar)) error {
-	return src.exemplars(ctx, stripes(hits), visit)
+// Exemplars calls visit for each series of the hits that may have exemplars within
+// span. They are shared, and must not be changed.
+func (src Source) Exemplars(ctx context.Context, hits []Hit, span layout.Span, visit func(hit int, series uint32, list []sample.Exemplar)) error {
+	return src.exemplars(ctx, stripes(hits), span, visit)
 }
 
-func (src Source) exemplars(ctx context.Context, all []Stripe, visit func(hit int, series uint32, list []sample.Exemplar)) error {
+func (src Source) exemplars(ctx context.Context, all []Stripe, span layout.Span, visit func(hit int, series uint32, list []sample.Exemplar)) error {
 	var (
 		having []Stripe
 		parts  []part
 	)
 	for _, s := range all {
-		if s.entry.exemplars.length > 0 {
+		if s.entry.exemplars.length > 0 && s.entry.exemplarTimes.Overlaps(span) {
 			having, parts = append(having, s), append(parts, part{s.segment, s.entry.exemplars})
 		}
 	}
@@ -69,15 +70,24 @@ type rawPayload []byte
 // Size implements cache.Value.
 func (p rawPayload) Size() int { return len(p) }
 
+func (s *Segment) metadataParts(dst []part) []part {
+	for _, e := range s.metadata {
+		dst = append(dst, part{s, e})
+	}
+	return dst
+}
+
+func (src Source) loadMetadata(ctx context.Context, parts []part) ([]rawPayload, error) {
+	return load(ctx, src, metadataKind, parts, func(_ int, payload []byte) (rawPayload, error) { return payload, nil })
+}
+
 // Metadata adds the segments' metadata to a set.
 func (src Source) Metadata(ctx context.Context, segments []*Segment, into sample.MetadataSet) error {
 	var parts []part
 	for _, s := range segments {
-		if s.metadata.length > 0 {
-			parts = append(parts, part{s, s.metadata})
-		}
+		parts = s.metadataParts(parts)
 	}
-	payloads, err := load(ctx, src, metadataKind, parts, func(_ int, payload []byte) (rawPayload, error) { return payload, nil })
+	payloads, err := src.loadMetadata(ctx, parts)
 	if err != nil {
 		return err
 	}

@@ -52,7 +52,7 @@ func readHistograms(d *column.Decoder, dst []*histogram.FloatHistogram, hold fun
 	d.Ints(shapeOf)
 	size := 0
 	for _, n := range shapeOf {
-		if n < 0 || n > int64(len(shapes)) {
+		if n < 0 || n > int64(len(shapes)) || size > 3*PieceBytes {
 			d.Head.Fail()
 			return nil
 		} else if n > 0 {

@@ -38,17 +38,17 @@ func (p *pageWriter) endSlot(tag int) {
 }
 
 // appendTo appends the page's frame, and empties the writer.
-func (p *pageWriter) appendTo(dst []byte, f frame.Format) []byte {
+func (p *pageWriter) appendTo(dst *[]byte, f frame.Format) extent {
 	// Below this, a section does not repay the statistics that zstd stores for it.
 	const worthOwnStatistics = 256
 	sections := [][]byte{slices.Concat(frame.AppendInt(nil, p.slots), p.table, p.Head), p.Tokens, p.Bits}
 	if len(p.Tokens) < worthOwnStatistics {
 		sections = [][]byte{slices.Concat(sections...)}
 	}
-	dst = f.Append(dst, sections...)
+	e := appendFrame(dst, f, sections...)
 	p.Reset()
 	*p = pageWriter{Streams: p.Streams, table: p.table[:0]}
-	return dst
+	return e
 }
 
 // page is a decompressed page. Its columns are decoded by each query that reads
@@ -57,6 +57,9 @@ type page struct {
 	streams column.Streams
 	slots   []slot
 }
+
+// slotBytes is the memory of a slot, with its entry in the payload.
+const slotBytes = 20
 
 type slot struct{ tag, head, tokens, bits uint32 }
 
@@ -75,7 +78,7 @@ func readPage(payload []byte) (*page, error) {
 }
 
 // Size implements cache.Value.
-func (p *page) Size() int { return p.streams.Len() + 20*len(p.slots) }
+func (p *page) Size() int { return p.streams.Len() + slotBytes*len(p.slots) }
 
 // open points d at a slot's columns, and returns its tag.
 func (p *page) open(d *column.Decoder, i int) int {

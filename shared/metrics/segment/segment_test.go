@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/prometheus/prometheus/model/histogram"
@@ -81,19 +82,17 @@ func write(t testing.TB, all []series, length, maxSize int) (store *memstore.Sto
 	for _, s := range all {
 		require.NoError(t, w.Add(s.labels, s.samples, s.exemplars))
 	}
-	require.NoError(t, w.Close(sample.MetadataSet{{Family: "metric_000", Help: "Some help."}: 7}))
+	require.NoError(t, w.Describe(sample.Sighting{Metadata: sample.Metadata{Family: "metric_000", Help: "Some help."}, Seen: 7}))
+	require.NoError(t, w.Close())
 	return store, entries, objects
 }
 
 // scan reads everything but the list of inputs.
-func scan(store *memstore.Store, entries []catalog.Segment) (read []string, err error) {
+func scan(store *memstore.Store, entries []catalog.Segment, readAhead int) (read []string, err error) {
 	ctx, src := context.Background(), Source{Store: store, Host: host.Real{}}
-	segments, err := src.Open(ctx, unit, entries)
-	if err != nil {
-		return nil, err
-	}
 	var d Decoder
-	for sc := src.Scan(segments, 100<<10); ; {
+	sc := src.Scan(unit, entries, readAhead)
+	for {
 		if more, err := sc.Next(ctx); err != nil {
 			return nil, err
 		} else if !more {
@@ -105,8 +104,7 @@ func scan(store *memstore.Store, entries []catalog.Segment) (read []string, err 
 		}
 		read = append(read, s.describe())
 	}
-	metadata := sample.MetadataSet{}
-	err = src.Metadata(ctx, segments, metadata)
+	metadata, _, err := sc.NextMetadata(ctx)
 	return append(read, fmt.Sprint(metadata)), err
 }
 
@@ -118,7 +116,7 @@ func TestScanReturnsWhatWasWritten(t *testing.T) {
 			all := generate(c.series, c.length)
 			store, entries, _ := write(t, all, c.length, c.maxSize)
 			require.GreaterOrEqual(t, len(entries), c.segments)
-			read, err := scan(store, entries)
+			read, err := scan(store, entries, 100<<10)
 			require.NoError(t, err)
 			require.Len(t, read, len(all)+1)
 			for i, s := range all {
@@ -149,9 +147,119 @@ func TestLookupReadsOnlyItsPages(t *testing.T) {
 	require.Less(t, store.Usage().Bytes[memstore.Get], entries[0].Size/15)
 }
 
+// lookUp reads the samples of the series that match, and returns how many those are.
+func lookUp(t *testing.T, store *memstore.Store, entries []catalog.Segment, name, value string) (series int) {
+	ctx, src := t.Context(), Source{Store: store, Host: host.Real{}}
+	segments, err := src.Open(ctx, unit, entries)
+	require.NoError(t, err)
+	hits, err := src.Match(ctx, segments, []*labels.Matcher{labels.MustNewMatcher(labels.MatchEqual, name, value)})
+	require.NoError(t, err)
+	stripes, err := src.Load(ctx, hits, layout.Always())
+	require.NoError(t, err)
+	for i := range stripes {
+		for _, n := range stripes[i].Series {
+			require.NoError(t, new(Decoder).Append(new(sample.Samples), &stripes[i], n))
+			series++
+		}
+	}
+	return series
+}
+
+func TestSharedTimesDoNotMultiplyReads(t *testing.T) {
+	const n, length = 12_000, 200
+	r := rand.New(rand.NewPCG(1, 1))
+	for name, c := range map[string]struct {
+		timesOf func(i int) int
+		// columns is the most that may be stored, and reads how often a scan may read each byte.
+		columns, readAhead int
+		reads              float64
+	}{
+		"own times, but for a few that share the first": {func(i int) int { return i * min(i%100, 1) }, n, 100 << 10, 1.3},
+		"targets in the same order for each metric":     {func(i int) int { return i % 3000 }, 3000, 2 << 20, 1.3},
+		"targets in any order":                          {func(int) int { return r.IntN(6000) }, n, 2 << 20, 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			all := make([]series, n)
+			for i := range all {
+				all[i].labels = labels.FromStrings("__name__", "m", "n", fmt.Sprintf("%05d", i))
+				jitter := rand.New(rand.NewPCG(uint64(c.timesOf(i)), 0))
+				for j := range int64(length) {
+					all[i].samples.Append(j*1000+jitter.Int64N(1000), 0, 1, nil)
+				}
+			}
+			store, entries, objects := write(t, all, length, 1<<30)
+			s, err := newSegment("", entries[0], objects[0])
+			require.NoError(t, err)
+			require.LessOrEqual(t, s.shared[0][len(s.shared[0])-1].endColumn, c.columns)
+			read, err := scan(store, entries, c.readAhead)
+			require.NoError(t, err)
+			for i := 0; i < n; i += 7 {
+				require.Equal(t, all[i].describe(), read[i])
+			}
+			scanned := store.Usage().Bytes[memstore.Get]
+			require.Less(t, float64(scanned), c.reads*float64(entries[0].Size))
+			for _, b := range s.blocks {
+				for _, stripe := range b.stripes {
+					require.LessOrEqual(t, len(stripe.pages[0].uses), maxUses+2)
+				}
+			}
+		})
+	}
+}
+
+func TestNoFrameGrowsWithASeries(t *testing.T) {
+	r, s := rand.New(rand.NewPCG(1, 1)), series{labels: labels.FromStrings("__name__", "m")}
+	for i := range int64(500_000) {
+		s.samples.Append(i*10+r.Int64N(10), 0, r.Float64(), nil)
+	}
+	trace := labels.FromStrings("a", strings.Repeat("x", 60_000))
+	for i := range 100 {
+		s.exemplars = append(s.exemplars, sample.Exemplar{Labels: trace, V: float64(i)})
+	}
+	var objects [][]byte
+	w := NewWriter(Plan{Span: layout.DayOf(0), MaxSize: 1 << 30}, func(data []byte, entry catalog.Segment) error {
+		objects = append(objects, data)
+		require.EqualValues(t, 1, entry.Streams)
+		return nil
+	})
+	require.NoError(t, w.Add(s.labels, s.samples, s.exemplars))
+	for i := range 100 {
+		require.NoError(t, w.Describe(sample.Sighting{Metadata: sample.Metadata{Family: fmt.Sprintf("%03d", i), Help: trace.Get("a")}}))
+	}
+	require.NoError(t, w.Close())
+	opened, err := newSegment("", catalog.Segment{Size: int64(len(objects[0])), Footer: footerOf(objects[0])}, objects[0])
+	require.NoError(t, err)
+	total := 0
+	for _, e := range opened.frames() {
+		require.Less(t, e.size, 2*PieceBytes)
+		total += e.size
+	}
+	require.Greater(t, total, 15<<20)
+}
+
+func TestMetricOfAFullDayTakesFourRequests(t *testing.T) {
+	const hosts, length = 20, 5760
+	r, all := rand.New(rand.NewPCG(1, 1)), make([]series, 1200)
+	for i := range all {
+		s := &all[i]
+		s.labels = labels.FromStrings("__name__", fmt.Sprintf("metric_%d", i/400), "n", fmt.Sprintf("%05d", i))
+		if i >= hosts {
+			s.samples.T = all[i%hosts].samples.T
+		}
+		for j := range int64(length) {
+			if s.samples.V = append(s.samples.V, float64(r.IntN(256))); i < hosts {
+				s.samples.T = append(s.samples.T, j*1000+r.Int64N(20))
+			}
+		}
+	}
+	store, entries, _ := write(t, all, length, 1<<30)
+	require.Equal(t, 400, lookUp(t, store, entries, "__name__", "metric_1"))
+	require.LessOrEqual(t, store.Usage().Requests[memstore.Get], int64(4))
+}
+
 func TestDamageNeverGivesAWrongAnswer(t *testing.T) {
 	store, entries, objects := write(t, generate(12, 10), 10, 1<<30)
-	want, err := scan(store, entries)
+	want, err := scan(store, entries, 100<<10)
 	require.NoError(t, err)
 	unnoticed := 0
 	for at := range objects[0] {
@@ -163,7 +271,7 @@ func TestDamageNeverGivesAWrongAnswer(t *testing.T) {
 			require.ErrorContains(t, err, "some/key")
 			store := memstore.New(host.Real{})
 			require.NoError(t, store.Create(t.Context(), unit.Data("0"), damaged))
-			if got, err := scan(store, entries); err == nil {
+			if got, err := scan(store, entries, 100<<10); err == nil {
 				require.Equal(t, want, got)
 				unnoticed++
 			} else {
@@ -182,10 +290,10 @@ func FuzzPayloads(f *testing.F) {
 	store, entries, objects := write(f, generate(12, 10), 10, 1<<30)
 	segments, err := Source{Store: store, Host: host.Real{}}.Open(context.Background(), unit, entries)
 	require.NoError(f, err)
-	footer := extent{entries[0].Size - entries[0].Footer, entries[0].Footer - trailerSize}
+	footer := extent{offset: entries[0].Size - entries[0].Footer, length: entries[0].Footer - trailerSize}
 	frames := func(d *directory) []*extent {
 		stripe := &d.blocks[0].stripes[0]
-		return []*extent{&stripe.pages[0].extent, &d.shared[0][0].extent, &d.blocks[0].index, &stripe.exemplars, &d.metadata, new(footer)}
+		return []*extent{&stripe.pages[0].extent, &d.shared[0][0].extent, &d.blocks[0].index, &stripe.exemplars, &d.metadata[0], new(footer)}
 	}
 	kinds := []byte{pageKind, pageKind, indexKind, exemplarKind, metadataKind, directoryKind}
 	for i, at := range frames(&segments[0].directory) {
@@ -199,15 +307,18 @@ func FuzzPayloads(f *testing.F) {
 		if kinds[which] != directoryKind {
 			var d directory
 			require.NoError(t, d.read(segments[0].append(nil), entry.Size))
-			object = format(kinds[which]).Append(object, payload)
-			*frames(&d)[which], payload = extent{footer.offset, int64(len(object)) - footer.offset}, nil
-			payload = d.append(payload)
+			*frames(&d)[which] = appendFrame(&object, format(kinds[which]), payload)
+			payload = d.append(nil)
 		}
 		last := appendFooter(nil, payload)
 		entry.Size, entry.Footer = int64(len(object)+len(last)), int64(len(last))
+		object = append(object, last...)
+		if _, _, err := (Source{Host: host.Real{}}).Check("key", object); err != nil {
+			require.ErrorIs(t, err, fault.Corrupt)
+		}
 		store := memstore.New(host.Real{})
-		require.NoError(t, store.Create(t.Context(), unit.Data("0"), append(object, last...)))
-		if _, err := scan(store, []catalog.Segment{entry}); err != nil {
+		require.NoError(t, store.Create(t.Context(), unit.Data("0"), object))
+		if _, err := scan(store, []catalog.Segment{entry}, 100<<10); err != nil {
 			require.ErrorIs(t, err, fault.Corrupt)
 		}
 	})

@@ -47,10 +47,12 @@ type Segment struct {
 	directory
 	// tail is the end of the object.
 	tail []byte
+	// directorySize is about the memory of the directory.
+	directorySize int
 }
 
 // Size implements cache.Value.
-func (s *Segment) Size() int { return len(s.tail) + 16*int(s.entry.Footer) + 512 }
+func (s *Segment) Size() int { return len(s.tail) + s.directorySize + 512 }
 
 // Open reads the directories of segments.
 func (src Source) Open(ctx context.Context, unit layout.Unit, entries []catalog.Segment) ([]*Segment, error) {
@@ -86,7 +88,7 @@ func (src Source) open(ctx context.Context, key string, e catalog.Segment) (*Seg
 		return nil, fault.Newer.Errorf("object %s has format version %d and this build reads version %d; upgrade silt", key, e.Format, Version)
 	}
 	length := min(e.Size, max(e.Footer, tailBytes))
-	tail, err := src.get(ctx, key, extent{e.Size - length, length})
+	tail, err := src.get(ctx, key, e.Size-length, length)
 	if err != nil {
 		return nil, err
 	}
@@ -102,16 +104,16 @@ func newSegment(key string, e catalog.Segment, tail []byte) (*Segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Segment{key: key, entry: e, tail: tail}
+	s := &Segment{key: key, entry: e, tail: tail, directorySize: 10 * len(payload)}
 	if err := s.read(payload, e.Size); err != nil {
 		return nil, frame.Damaged(key, err)
 	}
 	return s, nil
 }
 
-func (src Source) get(ctx context.Context, key string, at extent) ([]byte, error) {
-	data, err := src.Store.GetRange(ctx, key, at.offset, at.length)
-	if err == nil && int64(len(data)) != at.length {
+func (src Source) get(ctx context.Context, key string, offset, length int64) ([]byte, error) {
+	data, err := src.Store.GetRange(ctx, key, offset, length)
+	if err == nil && int64(len(data)) != length {
 		err = frame.Damaged(key, errShort)
 	}
 	return data, err
@@ -133,7 +135,7 @@ func load[V cache.Value](ctx context.Context, src Source, kind byte, parts []par
 		if values[i], ok = cache.Get[V](src.Cache, cache.Key{Object: p.segment.key, Offset: p.offset}); ok {
 			size += values[i].Size()
 		} else {
-			missing = append(missing, i)
+			missing, size = append(missing, i), size+p.size
 		}
 	}
 	account := budget.From(ctx)
@@ -146,7 +148,7 @@ func load[V cache.Value](ctx context.Context, src Source, kind byte, parts []par
 		data, base := s.tail, s.entry.Size-int64(len(s.tail))
 		if first.offset < base {
 			base = first.offset
-			if data, err = src.get(ctx, s.key, extent{base, last.end() - base}); err != nil {
+			if data, err = src.get(ctx, s.key, base, last.end()-base); err != nil {
 				return err
 			}
 		}
@@ -155,11 +157,14 @@ func load[V cache.Value](ctx context.Context, src Source, kind byte, parts []par
 			if err != nil {
 				return err
 			}
+			if len(payload) != parts[i].size {
+				return frame.Damaged(s.key, frame.ErrMalformed)
+			}
 			if values[i], err = decode(i, payload); err != nil {
 				return frame.Damaged(s.key, err)
 			}
 			src.Cache.Put(cache.Key{Object: s.key, Offset: parts[i].offset}, values[i])
-			if err := account.Hold(values[i].Size()); err != nil {
+			if err := account.Hold(max(values[i].Size()-len(payload), 0)); err != nil {
 				return err
 			}
 		}

@@ -24,9 +24,13 @@ type Stripe struct {
 
 type loadedPage struct {
 	*page
-	// shared has a page for each of the window's entries, nil if it is not needed.
-	shared  []*page
-	entries []pageEntry
+	shared []sharedPage
+}
+
+// sharedPage is a page of shared columns.
+type sharedPage struct {
+	*page
+	entry *pageEntry
 }
 
 // stripes returns the stripes that the hits' series are in.
@@ -50,49 +54,34 @@ func stripes(hits []Hit) []Stripe {
 // Load fetches the samples that the hits have within span.
 func (src Source) Load(ctx context.Context, hits []Hit, span layout.Span) ([]Stripe, error) {
 	all := stripes(hits)
-	return all, src.loadPages(ctx, all, span)
+	return all, src.loadPages(ctx, all, span, map[*pageEntry]*page{})
 }
 
-func (src Source) loadPages(ctx context.Context, all []Stripe, span layout.Span) error {
+// loadPages takes the shared pages that are in shared, and adds the others.
+func (src Source) loadPages(ctx context.Context, all []Stripe, span layout.Span, shared map[*pageEntry]*page) error {
+	most, mostUses := 0, 0
+	eachPage(all, span, func(_ *Stripe, _ int, entry *pageEntry) { most, mostUses = most+1, mostUses+len(entry.uses) })
 	var (
-		parts []part
+		parts = make([]part, 0, most+mostUses)
 		// targets is where each part goes.
-		targets []**page
-		// shared holds the pages of shared columns of the current segment, by window.
-		shared [][]*page
+		targets = make([]**page, 0, most+mostUses)
+		loaded  = make([]loadedPage, 0, most)
+		uses    = make([]sharedPage, 0, mostUses)
 		// asked stands in for a shared page until it has been loaded.
 		asked = new(page)
 	)
-	for i := range all {
-		stripe, s := &all[i], all[i].segment
-		if i == 0 || s != all[i-1].segment {
-			shared = make([][]*page, len(s.shared))
-		}
-		wanted := func(w int) bool { return stripe.entry.pages[w].length > 0 && s.window(w).Overlaps(span) }
-		n := 0
-		for w := range stripe.entry.pages {
-			if wanted(w) {
-				n++
+	eachPage(all, span, func(stripe *Stripe, window int, entry *pageEntry) {
+		for _, n := range entry.uses {
+			columns := &stripe.segment.shared[window][n]
+			if uses = append(uses, sharedPage{entry: columns}); shared[columns] == nil {
+				shared[columns] = asked
+				parts, targets = append(parts, part{stripe.segment, columns.extent}), append(targets, &uses[len(uses)-1].page)
 			}
 		}
-		stripe.pages = make([]loadedPage, 0, n)
-		for w, entry := range stripe.entry.pages {
-			if !wanted(w) {
-				continue
-			}
-			if shared[w] == nil {
-				shared[w] = make([]*page, len(s.shared[w]))
-			}
-			stripe.pages = append(stripe.pages, loadedPage{shared: shared[w], entries: s.shared[w]})
-			parts, targets = append(parts, part{s, entry.extent}), append(targets, &stripe.pages[len(stripe.pages)-1].page)
-			for p, columns := range s.shared[w] {
-				if shared[w][p] == nil && columns.firstColumn < entry.endColumn && entry.firstColumn < columns.endColumn {
-					shared[w][p] = asked
-					parts, targets = append(parts, part{s, columns.extent}), append(targets, &shared[w][p])
-				}
-			}
-		}
-	}
+		loaded = append(loaded, loadedPage{shared: uses[len(uses)-len(entry.uses):]})
+		stripe.pages = loaded[len(loaded)-len(stripe.pages)-1:]
+		parts, targets = append(parts, part{stripe.segment, entry.extent}), append(targets, &loaded[len(loaded)-1].page)
+	})
 	pages, err := load(ctx, src, pageKind, parts, func(_ int, payload []byte) (*page, error) { return readPage(payload) })
 	if err != nil {
 		return err
@@ -100,12 +89,30 @@ func (src Source) loadPages(ctx context.Context, all []Stripe, span layout.Span)
 	for i, p := range pages {
 		*targets[i] = p
 	}
+	for i, use := range uses { // The first use of a page is the one that loaded it.
+		if use.page != nil {
+			shared[use.entry] = use.page
+		} else {
+			uses[i].page = shared[use.entry]
+		}
+	}
 	for _, stripe := range all {
 		if slices.ContainsFunc(stripe.pages, func(p loadedPage) bool { return len(p.slots) != stripe.entry.series }) {
 			return frame.Damaged(stripe.segment.key, frame.ErrMalformed)
 		}
 	}
 	return nil
+}
+
+// eachPage calls visit with the stripes' pages of samples within span.
+func eachPage(all []Stripe, span layout.Span, visit func(stripe *Stripe, window int, entry *pageEntry)) {
+	for i := range all {
+		for w := range all[i].entry.pages {
+			if entry := &all[i].entry.pages[w]; entry.length > 0 && all[i].segment.window(w).Overlaps(span) {
+				visit(&all[i], w, entry)
+			}
+		}
+	}
 }
 
 // Peek reports whether a series has samples in the loaded pages, and whether any
@@ -118,16 +125,13 @@ func (s *Stripe) Peek(series uint32) (samples, histograms bool) {
 	return tags != 0, tags&hasHistograms != 0
 }
 
-// column returns the page and slot of a shared column, or nil.
-func (p *loadedPage) column(number int) (*page, int) {
-	i, found := slices.BinarySearchFunc(p.entries, number, func(e pageEntry, n int) int {
-		if n < e.firstColumn {
-			return 1
+// column returns the page and slot of a shared column. The page is nil if there is
+// no such column.
+func (p *loadedPage) column(number int) (sharedPage, int) {
+	for _, s := range p.shared {
+		if slot := number - s.entry.firstColumn; slot >= 0 && number < s.entry.endColumn && slot < len(s.slots) {
+			return s, slot
 		}
-		return min(e.endColumn-1-n, 0)
-	})
-	if !found || p.shared[i] == nil || number-p.entries[i].firstColumn >= len(p.shared[i].slots) {
-		return nil, 0
 	}
-	return p.shared[i], number - p.entries[i].firstColumn
+	return sharedPage{}, 0
 }

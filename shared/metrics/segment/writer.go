@@ -2,6 +2,7 @@ package segment
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/prometheus/common/model"
@@ -26,6 +27,10 @@ const (
 	// A block ends with the stripe that takes it to blockSeries or blockBytes.
 	blockSeries = 4096
 	blockBytes  = 2 << 20
+	// A page of exemplars or of metadata ends at listBytes.
+	listBytes = 256 << 10
+	// entryBytes is the memory of a page's entry in the directory.
+	entryBytes = 80
 	// keyRunes is how much of a metric name a key holds, so that HEAD stays small.
 	keyRunes = 96
 	// minute is the precision of a series' first and last time in an index.
@@ -57,6 +62,9 @@ type Writer struct {
 	directory    directory
 	entry        catalog.Segment
 	windows      []windowWriter
+	// last is the series of the latest piece, and pages counts the directory's entries.
+	last  labels.Labels
+	pages int
 
 	// The block under way.
 	block  blockEntry
@@ -66,8 +74,13 @@ type Writer struct {
 	text   []byte
 
 	// The stripe under way.
-	slots     int
-	exemplars []byte
+	slots         int
+	exemplars     []byte
+	exemplarTimes layout.Span
+
+	// The page of metadata under way.
+	metadata      []sample.Sighting
+	metadataBytes int
 }
 
 // NewWriter returns a Writer that hands each finished segment to sink.
@@ -82,6 +95,7 @@ func (w *Writer) begin() {
 	windows := min(max((perSeries+chunkSamples/2)/chunkSamples, 1), maxWindows)
 	w.directory = directory{origin: w.plan.Span.Min, width: (w.plan.Span.Max-w.plan.Span.Min)/windows + 1}
 	w.entry = catalog.Segment{Format: Version, Events: layout.Never()}
+	w.last, w.pages, w.exemplarTimes = labels.EmptyLabels(), 0, layout.Never()
 	w.out, w.indexes, w.windows = nil, w.indexes[:0], make([]windowWriter, windows)
 }
 
@@ -104,11 +118,24 @@ func keyOf(name string) string {
 	return name
 }
 
-// Add appends the next series, with its normalized samples and exemplars.
+// Add appends the next series, with its normalized samples and exemplars. A series
+// may come in several calls: its samples in order, and then its exemplars in order.
 func (w *Writer) Add(series labels.Labels, s sample.Samples, exemplars []sample.Exemplar) error {
 	if n := len(s.T); n > 0 && (s.T[0] < w.plan.Span.Min || s.T[n-1] > w.plan.Span.Max) {
 		return fmt.Errorf("series %s has samples outside the segment's span %v", series, w.plan.Span)
 	}
+	for {
+		n, m, _ := measure(s, exemplars, PieceBytes)
+		if err := w.addPiece(series, s.Slice(0, n), exemplars[:m]); err != nil {
+			return err
+		}
+		if s, exemplars = s.Slice(n, len(s.T)), exemplars[m:]; len(s.T)+len(exemplars) == 0 {
+			return nil
+		}
+	}
+}
+
+func (w *Writer) addPiece(series labels.Labels, s sample.Samples, exemplars []sample.Exemplar) error {
 	w.addLabels(series)
 	first, count := 0, 0
 	if n := len(s.T); n > 0 {
@@ -118,28 +145,30 @@ func (w *Writer) Add(series labels.Labels, s sample.Samples, exemplars []sample.
 	}
 	w.ranges = frame.AppendInt(frame.AppendInt(w.ranges, first), count)
 	w.entry.Rows += int64(len(s.T))
-	w.entry.Streams++
+	if !labels.Equal(series, w.last) {
+		w.entry.Streams, w.last = w.entry.Streams+1, series
+	}
 
 	full := false
 	for i := range w.windows {
 		w.windows[i].add(&w.encoder, s.Within(w.directory.window(i)))
-		full = full || w.windows[i].samples.Len() >= pageBytes
+		full = full || w.windows[i].full()
 	}
 	if len(exemplars) > 0 {
 		w.exemplars = frame.AppendInt(frame.AppendInt(w.exemplars, w.slots), len(exemplars))
 		previous := w.directory.origin
 		for _, e := range exemplars {
 			w.exemplars, previous = sample.AppendExemplar(w.exemplars, e, previous), e.T
-			w.entry.Events = w.entry.Events.With(e.T)
+			w.exemplarTimes = w.exemplarTimes.With(e.T)
 		}
 	}
 	w.slots++
-	if !full && w.slots < stripeSeries && len(w.exemplars) < 16*pageBytes && w.index.Size() < blockBytes {
+	if !full && w.slots < stripeSeries && len(w.exemplars) < listBytes && w.index.Size() < blockBytes {
 		return nil
 	}
 	w.endStripe()
 	if w.size() >= w.plan.MaxSize {
-		return w.Close(nil)
+		return w.Close()
 	}
 	if w.index.Len() >= blockSeries || w.index.Size() >= blockBytes {
 		w.endBlock()
@@ -147,10 +176,11 @@ func (w *Writer) Add(series labels.Labels, s sample.Samples, exemplars []sample.
 	return nil
 }
 
+// size returns about the memory of the segment under way.
 func (w *Writer) size() int {
-	size := len(w.out) + len(w.indexes)
+	size := len(w.out) + len(w.indexes) + entryBytes*w.pages
 	for i := range w.windows {
-		size += len(w.windows[i].sharedData)
+		size += len(w.windows[i].sharedData) + knownBytes*len(w.windows[i].known)
 	}
 	return size
 }
@@ -183,11 +213,10 @@ func (w *Writer) format(kind byte) frame.Format {
 	return f
 }
 
-// appended returns the extent of what out has gained, and keeps out.
-func (w *Writer) appended(out []byte) extent {
-	e := extent{int64(len(w.out)), int64(len(out) - len(w.out))}
-	w.out = out
-	return e
+// appendAll appends finished frames, and returns where they start.
+func (w *Writer) appendAll(frames []byte) int64 {
+	w.out = append(w.out, frames...)
+	return int64(len(w.out) - len(frames))
 }
 
 func (w *Writer) endStripe() {
@@ -196,17 +225,13 @@ func (w *Writer) endStripe() {
 	}
 	stripe := stripeEntry{series: w.slots, pages: make([]pageEntry, len(w.windows))}
 	for i := range w.windows {
-		window := &w.windows[i]
-		if window.entry.endColumn > 0 {
-			window.entry.extent = w.appended(window.samples.appendTo(w.out, w.format(pageKind)))
-		} else {
-			window.samples = pageWriter{}
-		}
-		stripe.pages[i], window.entry = window.entry, pageEntry{}
+		stripe.pages[i] = w.windows[i].endPage(&w.out, w.format(pageKind))
 	}
 	if len(w.exemplars) > 0 {
-		stripe.exemplars = w.appended(format(exemplarKind).Append(w.out, w.exemplars))
+		stripe.exemplars, stripe.exemplarTimes = appendFrame(&w.out, format(exemplarKind), w.exemplars), w.exemplarTimes
+		w.entry.Events, w.exemplarTimes = w.entry.Events.Union(w.exemplarTimes), layout.Never()
 	}
+	w.pages += len(w.windows)
 	w.block.stripes, w.slots, w.exemplars = append(w.block.stripes, stripe), 0, w.exemplars[:0]
 }
 
@@ -215,51 +240,73 @@ func (w *Writer) endBlock() {
 	if w.index.Len() == 0 {
 		return
 	}
-	start := len(w.indexes)
-	w.indexes = w.format(indexKind).Append(w.indexes, w.index.AppendSymbols(nil), append(w.index.AppendSeries(nil), w.ranges...))
-	w.block.index = extent{int64(start), int64(len(w.indexes) - start)}
+	w.block.index = appendFrame(&w.indexes, w.format(indexKind), w.index.AppendSymbols(nil), append(w.index.AppendSeries(nil), w.ranges...))
 	w.directory.blocks = append(w.directory.blocks, w.block)
 	w.block, w.refs, w.ranges = blockEntry{}, w.refs[:0], w.ranges[:0]
 	w.index.Reset()
 }
 
-// Close ends the segment under way, and stores the metadata in it. What a query
-// reads first comes last, so that one read of the object's end often has it all.
-func (w *Writer) Close(metadata sample.MetadataSet) error {
+// Describe appends the next description. They come in order, after all the series.
+func (w *Writer) Describe(s sample.Sighting) error {
+	w.endStripe()
+	if w.metadata, w.metadataBytes = append(w.metadata, s), w.metadataBytes+s.Size(); w.metadataBytes < listBytes {
+		return nil
+	}
+	if w.endMetadata(); w.size() >= w.plan.MaxSize {
+		return w.Close()
+	}
+	return nil
+}
+
+// endMetadata gives a page's descriptions one time, the latest, which compresses away.
+func (w *Writer) endMetadata() {
+	if len(w.metadata) == 0 {
+		return
+	}
+	seen := int64(layout.MinTime)
+	for _, s := range w.metadata {
+		seen = max(seen, s.Seen)
+	}
+	var payload []byte
+	for _, s := range w.metadata {
+		payload = sample.AppendMetadata(payload, s.Metadata, seen)
+	}
+	w.directory.metadata = append(w.directory.metadata, appendFrame(&w.out, format(metadataKind), payload))
+	w.entry.Events, w.metadata, w.metadataBytes = w.entry.Events.With(seen), nil, 0
+}
+
+// Close ends the segment under way. What a query reads first comes last, so that
+// one read of the object's end often has it all.
+func (w *Writer) Close() error {
 	w.endStripe()
 	w.endBlock()
+	w.endMetadata()
 	d := &w.directory
-	if len(metadata) > 0 {
-		seen := int64(layout.MinTime)
-		for _, t := range metadata {
-			seen = max(seen, t)
-		}
-		var payload []byte
-		for _, m := range metadata.Sorted() {
-			payload = sample.AppendMetadata(payload, m, seen)
-		}
-		d.metadata, w.entry.Events = w.appended(format(metadataKind).Append(w.out, payload)), w.entry.Events.With(seen)
-	}
 	if w.entry.Events.Empty() {
 		return nil
 	}
-	d.inputs = w.appended(format(inputsKind).Append(w.out, []byte(strings.Join(w.plan.Inputs, "\n"))))
+	d.inputs = appendFrame(&w.out, format(inputsKind), []byte(strings.Join(w.plan.Inputs, "\n")))
+	rest := len(w.indexes) + entryBytes*w.pages
+	for i := range w.windows {
+		w.windows[i].endSharedPage()
+		rest += len(w.windows[i].sharedData)
+	}
+	w.out = slices.Grow(w.out, rest)
 	for i := range w.windows {
 		window := &w.windows[i]
-		window.endSharedPage()
-		base := w.appended(append(w.out, window.sharedData...)).offset
+		base := w.appendAll(window.sharedData)
 		for p := range window.sharedPages {
 			window.sharedPages[p].offset += base
 		}
-		d.shared = append(d.shared, window.sharedPages)
+		d.shared, *window = append(d.shared, window.sharedPages), windowWriter{}
 	}
-	base := w.appended(append(w.out, w.indexes...)).offset
+	base := w.appendAll(w.indexes)
 	for i := range d.blocks {
 		d.blocks[i].index.offset += base
 		w.entry.FirstKey, w.entry.LastKey = d.blocks[0].firstKey, d.blocks[i].lastKey
 	}
-	w.entry.Footer = w.appended(appendFooter(w.out, d.append(nil))).length
-	w.entry.Size = int64(len(w.out))
+	w.out = appendFooter(w.out, d.append(nil))
+	w.entry.Size, w.entry.Footer = int64(len(w.out)), footerOf(w.out)
 	defer w.begin()
 	return w.sink(w.out, w.entry)
 }

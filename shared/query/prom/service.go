@@ -84,6 +84,7 @@ func (s *Service) Parser() parser.Parser { return s.parser }
 // View calls use with a view of the request's snapshot. use may be called again,
 // as in snapshot.Reader.Read.
 func (s *Service) View(ctx context.Context, req snapshot.Request[*batch.Batch], use func(*metrics.View) error) error {
+	req.Seal = true
 	return s.snapshots.Read(ctx, req, func(snap *metrics.Snapshot) error {
 		budget.From(ctx).Enter("evaluate")
 		return use(metrics.NewView(s.source, snap))

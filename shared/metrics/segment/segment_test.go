@@ -242,7 +242,7 @@ func TestMetricOfAFullDayTakesFourRequests(t *testing.T) {
 	r, all := rand.New(rand.NewPCG(1, 1)), make([]series, 1200)
 	for i := range all {
 		s := &all[i]
-		s.labels = labels.FromStrings("__name__", fmt.Sprintf("metric_%d", i/400), "n", fmt.Sprintf("%05d", i))
+		s.labels = labels.FromStrings("__name__", fmt.Sprintf("metric_%02d", i/100), "n", fmt.Sprintf("%05d", i))
 		if i >= hosts {
 			s.samples.T = all[i%hosts].samples.T
 		}
@@ -252,9 +252,16 @@ func TestMetricOfAFullDayTakesFourRequests(t *testing.T) {
 			}
 		}
 	}
-	store, entries, _ := write(t, all, length, 1<<30)
-	require.Equal(t, 400, lookUp(t, store, entries, "__name__", "metric_1"))
-	require.LessOrEqual(t, store.Usage().Requests[memstore.Get], int64(4))
+	// By its size alone, the first segment would end inside a metric.
+	store, entries, _ := write(t, all, length, 5<<20)
+	require.Len(t, entries, 2)
+	for metric := range len(all) / 100 {
+		name, before := fmt.Sprintf("metric_%02d", metric), store.Usage().Requests[memstore.Get]
+		holding := slices.DeleteFunc(slices.Clone(entries), func(e catalog.Segment) bool { return !Keys{name}.Within(e.FirstKey, e.LastKey) })
+		require.Len(t, holding, 1)
+		require.Equal(t, 100, lookUp(t, store, holding, "__name__", name))
+		require.LessOrEqual(t, store.Usage().Requests[memstore.Get]-before, int64(4))
+	}
 }
 
 func TestDamageNeverGivesAWrongAnswer(t *testing.T) {

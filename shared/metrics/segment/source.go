@@ -21,7 +21,7 @@ const (
 	tailBytes = 64 << 10
 	// Frames less than maxGap apart share a request, of up to maxRequest bytes.
 	maxGap     = 256 << 10
-	maxRequest = 4 << 20
+	maxRequest = 8 << 20
 	// parallelReads is how many requests one step of a query has in flight.
 	parallelReads = 32
 )
@@ -143,7 +143,7 @@ func load[V cache.Value](ctx context.Context, src Source, kind byte, parts []par
 		return values, err
 	}
 	requests := coalesce(parts, missing)
-	return values, src.Host.Each(len(requests), parallelReads, func(_, r int) (err error) {
+	return values, src.Host.Each(len(requests), readsAtOnce(account, parts, requests), func(_, r int) (err error) {
 		s, first, last := parts[requests[r][0]].segment, parts[requests[r][0]], parts[requests[r][len(requests[r])-1]]
 		data, base := s.tail, s.entry.Size-int64(len(s.tail))
 		if first.offset < base {
@@ -170,6 +170,19 @@ func load[V cache.Value](ctx context.Context, src Source, kind byte, parts []par
 		}
 		return nil
 	})
+}
+
+// readsAtOnce keeps the replies in flight, which are not charged, to a quarter of a
+// query's memory.
+func readsAtOnce(account *budget.Account, parts []part, requests [][]int) int {
+	if account == nil {
+		return parallelReads
+	}
+	largest := int64(1)
+	for _, r := range requests {
+		largest = max(largest, parts[r[len(r)-1]].end()-parts[r[0]].offset)
+	}
+	return int(min(max(account.Limits().Memory/4/largest, 1), parallelReads))
 }
 
 // coalesce groups the wanted parts into requests, each in order of offset.

@@ -65,6 +65,9 @@ type Writer struct {
 	// last is the series of the latest piece, and pages counts the directory's entries.
 	last  labels.Labels
 	pages int
+	// nearlyFull ends the segment with its current metric. A metric that lies in two
+	// segments costs a query twice the requests.
+	nearlyFull bool
 
 	// The block under way.
 	block  blockEntry
@@ -95,7 +98,7 @@ func (w *Writer) begin() {
 	windows := min(max((perSeries+chunkSamples/2)/chunkSamples, 1), maxWindows)
 	w.directory = directory{origin: w.plan.Span.Min, width: (w.plan.Span.Max-w.plan.Span.Min)/windows + 1}
 	w.entry = catalog.Segment{Format: Version, Events: layout.Never()}
-	w.last, w.pages, w.exemplarTimes = labels.EmptyLabels(), 0, layout.Never()
+	w.last, w.pages, w.nearlyFull, w.exemplarTimes = labels.EmptyLabels(), 0, false, layout.Never()
 	w.out, w.indexes, w.windows = nil, w.indexes[:0], make([]windowWriter, windows)
 }
 
@@ -123,6 +126,11 @@ func keyOf(name string) string {
 func (w *Writer) Add(series labels.Labels, s sample.Samples, exemplars []sample.Exemplar) error {
 	if n := len(s.T); n > 0 && (s.T[0] < w.plan.Span.Min || s.T[n-1] > w.plan.Span.Max) {
 		return fmt.Errorf("series %s has samples outside the segment's span %v", series, w.plan.Span)
+	}
+	if w.nearlyFull && series.Get(model.MetricNameLabel) != w.last.Get(model.MetricNameLabel) {
+		if err := w.Close(); err != nil {
+			return err
+		}
 	}
 	for {
 		n, m, _ := measure(s, exemplars, PieceBytes)
@@ -167,7 +175,7 @@ func (w *Writer) addPiece(series labels.Labels, s sample.Samples, exemplars []sa
 		return nil
 	}
 	w.endStripe()
-	if w.size() >= w.plan.MaxSize {
+	if w.nearlyFull = w.size() >= w.plan.MaxSize/4*3; w.size() >= w.plan.MaxSize {
 		return w.Close()
 	}
 	if w.index.Len() >= blockSeries || w.index.Size() >= blockBytes {

@@ -132,10 +132,12 @@ func (t *tail[B]) load(ctx context.Context, snap *Snapshot[B]) error {
 	if err != nil {
 		return err
 	}
-	snap.Batches, snap.eachSealed = make([]B, 0, len(t.slots)), t.eachSealed
-	for _, s := range t.slots {
-		if s.decoded {
+	snap.Batches = make([]B, 0, len(t.slots))
+	for i := range t.slots {
+		if s := &t.slots[i]; s.decoded {
 			snap.Batches = append(snap.Batches, s.batch)
+		} else {
+			snap.sealed = append(snap.sealed, func(ctx context.Context, visit func(B) error) error { return t.blame(t.visit(ctx, s, visit)) })
 		}
 	}
 	return nil
@@ -191,22 +193,15 @@ func (t *tail[B]) open(ctx context.Context, s *slot[B]) (b B, err error) {
 	return b, t.use(b.Size() - working)
 }
 
-func (t *tail[B]) eachSealed(ctx context.Context, visit func(B) error) error {
-	for i := range t.slots {
-		if s := &t.slots[i]; !s.decoded {
-			b, err := t.open(ctx, s)
-			if err == nil {
-				err = visit(b)
-			}
-			if err == nil {
-				err = t.use(-b.Size())
-			}
-			if err != nil {
-				return t.blame(err)
-			}
-		}
+func (t *tail[B]) visit(ctx context.Context, s *slot[B], visit func(B) error) error {
+	b, err := t.open(ctx, s)
+	if err == nil {
+		err = visit(b)
 	}
-	return nil
+	if err != nil {
+		return err
+	}
+	return t.use(-b.Size())
 }
 
 // blame makes a refusal name the backlog.

@@ -35,17 +35,26 @@ type Snapshot[B any] struct {
 	// Batches is the unfolded batches, but for those that Request.Seal left sealed.
 	Batches []B
 
-	eachSealed func(context.Context, func(B) error) error
+	sealed []func(context.Context, func(B) error) error
 }
 
-// EachSealed decodes in turn the unfolded batches that are not in Batches. Each is
-// charged only until visit returns. It makes no request, and is safe for
-// concurrent use.
+// Sealed returns how many unfolded batches are not in Batches.
+func (s *Snapshot[B]) Sealed() int { return len(s.sealed) }
+
+// VisitSealed decodes sealed batch i, which is charged only until visit returns. It
+// makes no request, and is safe for concurrent use.
+func (s *Snapshot[B]) VisitSealed(ctx context.Context, i int, visit func(B) error) error {
+	return s.sealed[i](ctx, visit)
+}
+
+// EachSealed visits all the sealed batches in turn.
 func (s *Snapshot[B]) EachSealed(ctx context.Context, visit func(B) error) error {
-	if s.eachSealed == nil {
-		return nil
+	for i := range s.Sealed() {
+		if err := s.VisitSealed(ctx, i, visit); err != nil {
+			return err
+		}
 	}
-	return s.eachSealed(ctx, visit)
+	return nil
 }
 
 // Request says what a snapshot must hold.

@@ -1,7 +1,7 @@
 # `make build`, `run` and `test` need only Go. docs/development.md has the rest.
 
 TOOLS := $(CURDIR)/.tools/bin
-FUNCTIONS := ingest query fold compact
+FUNCTIONS := ingest query fold compact scrub
 FUZZTIME ?= 10s
 
 export PATH := $(TOOLS):$(PATH)

@@ -5,12 +5,13 @@ import (
 	"github.com/siltdb/silt/shared/app"
 	"github.com/siltdb/silt/shared/app/function"
 	"github.com/siltdb/silt/shared/app/maintainapp"
+	"github.com/siltdb/silt/shared/maintain"
 )
 
 func main() {
 	function.Start(func(a *app.App) (function.Job, error) {
-		jobs := maintainapp.New(a)
+		jobs := maintainapp.New(a, maintain.Timing{})
 		jobs.MountFold()
-		return jobs.FoldWhileBusy, nil
+		return jobs.Scheduled(maintain.JobFold, function.Worker), nil
 	})
 }

@@ -31,6 +31,8 @@ func main() {
 		PersistentPreRun: func(*cobra.Command, []string) { running = true },
 	}
 	root.AddCommand(serveCommand(), storeCommand(), tokenCommand())
+	root.AddCommand(statusCommand(), foldCommand(), compactCommand(), scrubCommand(), retentionCommand(), gcCommand())
+	root.AddCommand(inspectCommand(), verifyCommand(), repairCommand(), backupCommand(), restoreCommand())
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "silt:", err)
 		if !running || errors.Is(err, fault.Invalid) {

@@ -15,6 +15,7 @@ import (
 func serveCommand() *cobra.Command {
 	var (
 		settings app.Settings
+		options  server.Options
 		listen   string
 	)
 	cmd := &cobra.Command{
@@ -27,6 +28,9 @@ func serveCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, log := cmd.Context(), app.NewLogger()
 			if err := settings.Resolve(cmd.Flags(), os.Getenv, log); err != nil {
+				return err
+			}
+			if err := options.Check(); err != nil {
 				return err
 			}
 			app.LimitHeap(settings.Memory)
@@ -51,7 +55,7 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			s, err := server.New(a)
+			s, err := server.NewWith(a, options)
 			if err != nil {
 				return err
 			}
@@ -60,5 +64,6 @@ func serveCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:4318", "the address to serve HTTP on")
 	settings.Flags(cmd.Flags())
+	options.Flags(cmd.Flags())
 	return cmd
 }

@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/siltdb/silt/shared/fault"
-	"github.com/siltdb/silt/shared/frame"
 	"github.com/siltdb/silt/shared/host"
 	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/objstore"
 	"github.com/siltdb/silt/shared/objstore/folder"
+	"github.com/siltdb/silt/shared/objstore/identity"
 	"github.com/siltdb/silt/shared/objstore/qualify"
 	"github.com/siltdb/silt/shared/objstore/s3store"
 	"github.com/siltdb/silt/shared/tenant"
@@ -29,26 +28,19 @@ func OpenStore(ctx context.Context, location string) (objstore.Store, error) {
 	}
 }
 
-// storeRecord says that a store has qualified. Its version is that of the layout.
-type storeRecord struct {
-	Qualified time.Time `json:"qualified"`
-}
-
-func storeFormat() frame.Format { return frame.Format{Kind: [2]byte{'S', 'R'}, Version: 1} }
-
 // Qualify tests a store, and records in it that it passed.
 func Qualify(ctx context.Context, store objstore.Store, h host.Host, passed func(property string)) error {
+	if backup, err := identity.ReadBackup(ctx, store); backup.Restoring {
+		return fault.Invalid.Errorf("a restore into it has not finished; run `silt restore` again")
+	} else if err == nil {
+		return fault.Invalid.Errorf("it is a backup; copy it to a new store with `silt restore`")
+	} else if errors.Is(err, fault.Corrupt) || errors.Is(err, fault.Newer) || errors.Is(err, fault.Unavailable) {
+		return err
+	}
 	if err := qualify.Run(ctx, store, h, passed); err != nil {
 		return err
 	}
-	record, err := storeFormat().Marshal(storeRecord{h.Now().UTC().Truncate(time.Second)})
-	if err == nil {
-		err = store.Create(ctx, layout.StoreRecord, record)
-	}
-	if errors.Is(err, objstore.ErrPrecondition) {
-		return nil
-	}
-	return err
+	return identity.Qualified(ctx, store, h)
 }
 
 // setUp qualifies a new store and creates the default tenant. On a store that is
@@ -59,7 +51,7 @@ func (a *App) setUp(ctx context.Context) error {
 		if i == 0 {
 			_, errs[i] = a.Tenants.Get(ctx, tenant.Default)
 		} else {
-			errs[i] = a.checkRecord(ctx)
+			_, errs[i] = identity.ReadStore(ctx, a.Store)
 		}
 		return nil
 	})
@@ -78,14 +70,6 @@ func (a *App) setUp(ctx context.Context) error {
 	return noTenant
 }
 
-func (a *App) checkRecord(ctx context.Context) error {
-	object, err := a.Store.Get(ctx, layout.StoreRecord)
-	if err != nil {
-		return err
-	}
-	return storeFormat().Unmarshal(layout.StoreRecord, object.Data, new(storeRecord))
-}
-
 // createDefault refuses a store that has data and no tenant: a new tenant would
 // make it look empty.
 func (a *App) createDefault(ctx context.Context) error {
@@ -99,7 +83,7 @@ func (a *App) createDefault(ctx context.Context) error {
 		}
 		// Another process may have set the store up, and taken writes, since we looked.
 		if _, err = a.Tenants.Get(ctx, tenant.Default); errors.Is(err, objstore.ErrNotFound) {
-			err = fault.Corrupt.Errorf("it holds %s but no %s; restore that object, or give silt an empty folder or prefix",
+			err = fault.Corrupt.Errorf("it holds %s but no %s; run `silt repair`, or give silt an empty folder or prefix",
 				page[0].Key, layout.TenantRoot+tenant.Default)
 		}
 		return err

@@ -32,9 +32,17 @@ func New(store objstore.Store, h host.Host, c *cache.Cache) *Catalog {
 	return &Catalog{store: store, host: h, cache: c}
 }
 
+// NewHead returns the HEAD of an empty unit.
+func NewHead(now int64) *Head {
+	return &Head{Version: 1, Epoch: 1, MinEpoch: 1, Floor: layout.MinTime, GC: GC{Began: now, Swept: 1, Full: now}}
+}
+
+// ErrDeleted is a unit whose tenant has been deleted.
+var ErrDeleted = fault.Unauthenticated.Errorf("the tenant has been deleted")
+
 // Create writes the HEAD of a new unit.
 func (c *Catalog) Create(ctx context.Context, unit layout.Unit) error {
-	data, err := headFormat().Marshal(Head{Version: 1, Epoch: 1, MinEpoch: 1, Floor: layout.MinTime})
+	data, err := headFormat().Marshal(NewHead(c.host.Now().UnixMilli()))
 	if err != nil {
 		return err
 	}
@@ -44,6 +52,9 @@ func (c *Catalog) Create(ctx context.Context, unit layout.Unit) error {
 // Head reads the unit's HEAD from the store.
 func (c *Catalog) Head(ctx context.Context, unit layout.Unit) (*Head, error) {
 	s, err := c.read(ctx, unit)
+	if err == nil && s.head.Deleted {
+		return nil, ErrDeleted
+	}
 	return s.head, err
 }
 
@@ -61,19 +72,35 @@ func (c *Catalog) read(ctx context.Context, unit layout.Unit) (stored, error) {
 	object, err := c.store.Get(ctx, key)
 	if errors.Is(err, objstore.ErrNotFound) {
 		// HEAD is created with the tenant: without it the unit is lost, not empty.
-		return stored{}, fault.Corrupt.Errorf("object %s is missing; restore it from a backup", key)
+		return stored{}, fault.Corrupt.Errorf("object %s is missing; run `silt repair`", key)
 	} else if err != nil {
 		return stored{}, err
 	}
 	if s, ok := c.last.Load(unit); ok && s.(stored).etag == object.ETag {
 		return s.(stored), nil
 	}
-	s := stored{new(Head), object.ETag}
-	if err := headFormat().Unmarshal(key, object.Data, s.head); err != nil {
+	head, err := DecodeHead(key, object.Data)
+	if err != nil {
 		return stored{}, err
 	}
+	s := stored{head, object.ETag}
 	c.last.Store(unit, s)
 	return s, nil
+}
+
+// DecodeHead reads a stored HEAD, or a copy of one.
+func DecodeHead(key string, data []byte) (*Head, error) {
+	head := new(Head)
+	if err := headFormat().Unmarshal(key, data, head); err != nil {
+		return nil, err
+	}
+	return head, nil
+}
+
+// SegmentsWhere returns the live segments whose events are wanted. wanted must hold
+// for every span that contains one for which it holds.
+func (c *Catalog) SegmentsWhere(ctx context.Context, unit layout.Unit, head *Head, wanted func(layout.Span) bool) ([]Segment, error) {
+	return find(ctx, c, unit, head.Segments, wanted)
 }
 
 // Segments returns the live segments that may hold events within span.

@@ -60,11 +60,17 @@ func (c *Catalog) Commit(ctx context.Context, unit layout.Unit, epoch uint64, ch
 			return current.head, nil // Our own swap was in the way of its retry.
 		case current.head.Version == seen && errors.Is(lastErr, objstore.ErrNotFound):
 			return nil, lost(lastErr)
+		case current.head.Deleted:
+			return nil, ErrDeleted
 		case epoch < current.head.MinEpoch:
 			return nil, fmt.Errorf("%w: garbage collection has passed epoch %d", ErrOvertaken, epoch)
 		}
-		tx := &Txn{Head: *current.head, catalog: c, unit: unit, epoch: epoch, trash: Trash{Time: c.host.Now().UnixMilli()}}
-		if seen, lastErr = current.head.Version, tx.attempt(ctx, id, current.etag, change); lastErr == nil {
+		tx := c.begin(unit, current.head, epoch)
+		next, err := tx.prepare(ctx, id, change)
+		if err == nil {
+			err = c.store.Swap(ctx, unit.Catalog(HeadName), next, current.etag)
+		}
+		if seen, lastErr = current.head.Version, err; err == nil {
 			return &tx.Head, nil
 		}
 		if !errors.Is(lastErr, objstore.ErrPrecondition) && !errors.Is(lastErr, objstore.ErrNotFound) {
@@ -74,29 +80,25 @@ func (c *Catalog) Commit(ctx context.Context, unit layout.Unit, epoch uint64, ch
 			return nil, err
 		}
 	}
-	return nil, contended(unit.Catalog(HeadName))
+	return nil, fault.Unavailable.Errorf("%s changed under %d attempts to commit", unit.Catalog(HeadName), commitAttempts)
 }
 
-func contended(key string) error {
-	return fault.Unavailable.Errorf("%s changed under %d attempts to write it", key, commitAttempts)
+func (c *Catalog) begin(unit layout.Unit, head *Head, epoch uint64) *Txn {
+	return &Txn{Head: *head, catalog: c, unit: unit, epoch: epoch, trash: Trash{Time: c.host.Now().UnixMilli()}}
 }
 
-func (tx *Txn) attempt(ctx context.Context, id uint64, etag string, change func(*Txn) error) error {
-	c, unit := tx.catalog, tx.unit
+// prepare runs change, stores the pages, and returns the encoded HEAD.
+func (tx *Txn) prepare(ctx context.Context, id uint64, change func(*Txn) error) ([]byte, error) {
 	if err := change(tx); err != nil {
-		return err
+		return nil, err
 	}
 	next, err := tx.finish(id)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	err = c.host.Each(len(tx.pages), pageReads, func(_, i int) error {
-		return objstore.CreateUnique(ctx, c.store, unit.Catalog(tx.pages[i].name), tx.pages[i].data)
+	return next, tx.catalog.host.Each(len(tx.pages), pageReads, func(_, i int) error {
+		return objstore.CreateUnique(ctx, tx.catalog.store, tx.unit.Catalog(tx.pages[i].name), tx.pages[i].data)
 	})
-	if err != nil {
-		return err
-	}
-	return c.store.Swap(ctx, unit.Catalog(HeadName), next, etag)
 }
 
 // finish returns the encoded HEAD.
@@ -117,16 +119,10 @@ func (tx *Txn) finish(id uint64) ([]byte, error) {
 	return headFormat().Marshal(h)
 }
 
-func (tx *Txn) stagePage(page any) (name string, err error) {
-	data, err := pageFormat().Marshal(page)
-	name = ObjectName(tx.epoch, tx.catalog.host.Uint64())
-	tx.pages = append(tx.pages, stagedPage{name, data})
-	return name, err
-}
-
 // AddSegments makes segments live.
 func (tx *Txn) AddSegments(segments []Segment) {
 	tx.Head.Segments.Items = slices.Concat(tx.Head.Segments.Items, segments)
+	tx.Head.GC.Active = tx.Head.Epoch
 }
 
 // RemoveSegments moves segments to the trash. They must all be live: if another

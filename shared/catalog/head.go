@@ -6,8 +6,6 @@
 package catalog
 
 import (
-	"fmt"
-
 	"github.com/siltdb/silt/shared/frame"
 	"github.com/siltdb/silt/shared/layout"
 )
@@ -40,10 +38,32 @@ type Head struct {
 	Floor int64 `json:"floor"`
 	// Erasure is the number of the latest erasure.
 	Erasure uint64 `json:"erasure"`
+	// Deleted makes HEAD a tombstone: nothing reads the unit, or commits to it.
+	Deleted bool `json:"deleted,omitempty"`
+	GC      GC   `json:"gc"`
 
 	Segments Tree[Segment] `json:"segments"`
 	Receipts Tree[Receipt] `json:"receipts"`
 	Trash    Tree[Trash]   `json:"trash"`
+}
+
+// GC is how far garbage collection has come.
+type GC struct {
+	// Began is when the current epoch did.
+	Began int64 `json:"began,omitempty"`
+	// Active is the latest epoch known to have objects. Those before Swept have no
+	// orphans, but for writes that landed late, which a Full sweep finds.
+	Active uint64 `json:"active,omitempty"`
+	Swept  uint64 `json:"swept,omitempty"`
+	Full   int64  `json:"full,omitempty"`
+	// Markers is when to look at the key markers that the last look left, and
+	// MarkersAfter is where that look ran out of time.
+	Markers      int64  `json:"markers,omitempty"`
+	MarkersAfter string `json:"markersAfter,omitempty"`
+	// Halt, if set, is why nothing may be deleted until an operator confirms. The
+	// orphans from before the epoch Confirmed are then no cause to halt again.
+	Halt      string `json:"halt,omitempty"`
+	Confirmed uint64 `json:"confirmed,omitempty"`
 }
 
 // Segment is the entry of one data object.
@@ -67,6 +87,8 @@ type Segment struct {
 	// Part numbers them in key order. Merging them with each other gains nothing.
 	Run  string `json:"run"`
 	Part int    `json:"part,omitempty"`
+	// Arrived is when the newest of its rows reached the inbox.
+	Arrived int64 `json:"arrived,omitempty"`
 	// Shard is the part of the unit that the segment's job owned. 0 is all of it.
 	Shard int `json:"shard,omitempty"`
 	// Resolution is the period that one row sums up, in ms. 0 is raw data.
@@ -78,7 +100,7 @@ type Segment struct {
 }
 
 func (s Segment) span() layout.Span { return s.Events }
-func (s Segment) weight() int       { return 200 + len(s.FirstKey) + len(s.LastKey) + len(s.Detail) }
+func (s Segment) weight() int       { return 240 + len(s.FirstKey) + len(s.LastKey) + len(s.Detail) }
 
 // Sink takes a segment that an engine has encoded. The engine fills in what it
 // knows of the entry; the name, level, run and stamp are the job's to set. The
@@ -94,7 +116,7 @@ type Trash struct {
 }
 
 func (t Trash) span() layout.Span { return layout.Span{Min: t.Time, Max: t.Time} }
-func (t Trash) weight() int       { return 50 + 28*(len(t.Segments)+len(t.Pages)) }
+func (t Trash) weight() int       { return 50 + 36*(len(t.Segments)+len(t.Pages)) }
 
 // Keys returns the keys of the objects.
 func (t Trash) Keys(unit layout.Unit) []string {
@@ -107,6 +129,3 @@ func (t Trash) Keys(unit layout.Unit) []string {
 	}
 	return keys
 }
-
-// ObjectName returns a new name for an object of a job that began in epoch.
-func ObjectName(epoch, random uint64) string { return fmt.Sprintf("%08x-%016x", epoch, random) }

@@ -45,7 +45,25 @@ type Page struct {
 	Name   string      `json:"name"`
 	Span   layout.Span `json:"span"`
 	Height int         `json:"height,omitempty"`
+	// Epoch is no earlier than that of any object that the subtree names.
+	Epoch uint64 `json:"epoch"`
+	// Items, Weight and Pages are totals over the subtree.
+	Items  int `json:"items"`
+	Weight int `json:"weight"`
+	Pages  int `json:"pages"`
 }
+
+// total returns a pointer to the tree, but for its name, height and epoch.
+func (t Tree[T]) total() Page {
+	total := Page{Span: t.Span(), Items: len(t.Items), Weight: Tree[T]{Items: t.Items}.Size(), Pages: 1}
+	for _, p := range t.Pages {
+		total.Items, total.Weight, total.Pages = total.Items+p.Items, total.Weight+p.Weight, total.Pages+p.Pages
+	}
+	return total
+}
+
+// Len returns the number of items in the whole tree.
+func (t Tree[T]) Len() int { return t.total().Items }
 
 // Size implements cache.Value.
 func (t Tree[T]) Size() int {
@@ -145,16 +163,28 @@ func remove[T item](ctx context.Context, tx *Txn, node Tree[T], span layout.Span
 	return rest, removed, nil
 }
 
+func sortByEnd[T item](items []T) {
+	slices.SortStableFunc(items, func(a, b T) int { return cmp.Compare(a.span().Max, b.span().Max) })
+}
+
+func stagePage[T item](tx *Txn, page Tree[T], height int) (Page, error) {
+	data, err := pageFormat().Marshal(page)
+	p := page.total()
+	p.Name, p.Height, p.Epoch = ObjectName(tx.epoch, tx.catalog.host.Uint64()), height, tx.Head.Epoch
+	tx.pages = append(tx.pages, stagedPage{p.Name, data})
+	return p, err
+}
+
 // balance moves enough of a root into new pages to keep HEAD small.
 func balance[T item](tx *Txn, root Tree[T]) (Tree[T], error) {
 	items, pages := slices.Clone(root.Items), slices.Clone(root.Pages)
 	write := func(page Tree[T], height int) error {
-		name, err := tx.stagePage(page)
-		pages = append(pages, Page{name, page.Span(), height})
+		p, err := stagePage(tx, page, height)
+		pages = append(pages, p)
 		return err
 	}
 	if weight := (Tree[T]{Items: items}).Size(); weight > rootWeight {
-		slices.SortStableFunc(items, func(a, b T) int { return cmp.Compare(a.span().Max, b.span().Max) })
+		sortByEnd(items)
 		for weight > rootWeight/2 {
 			n := 0
 			for start := weight; weight > rootWeight/2 && start-weight < pageWeight; n++ {

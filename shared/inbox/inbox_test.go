@@ -153,7 +153,10 @@ func TestListing(t *testing.T) {
 	}
 	found, err := inbox.Units(t.Context(), s)
 	require.NoError(t, err)
-	require.Equal(t, units, found)
+	require.Len(t, found, len(units))
+	for i, waiting := range found {
+		require.Equal(t, units[i], waiting.Unit)
+	}
 	require.EqualValues(t, 2, s.Usage().Requests[memstore.List], "the backlog is skipped")
 
 	require.NoError(t, s.Create(t.Context(), unit.Inbox("notes.txt"), nil))

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"time"
 
 	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/frame"
@@ -30,6 +31,9 @@ type Keyed struct {
 	// request with nothing to store.
 	Encode func(Terms) (Part, error)
 }
+
+// MarkerLife is how long a key is remembered, at least.
+const MarkerLife = 24 * time.Hour
 
 // marker binds a key to one body and one name.
 type marker struct {
@@ -83,10 +87,18 @@ func (w *Writer) claim(ctx context.Context, key string, mine marker) (marker, er
 		return mine, err
 	}
 	object, err := w.store.Get(ctx, key)
-	if err != nil {
+	if errors.Is(err, objstore.ErrNotFound) {
+		return marker{}, fault.Unavailable.Errorf("the key's marker has just expired; retry")
+	} else if err != nil {
 		return marker{}, err
 	}
-	var theirs marker
-	err = markerFormat().Unmarshal(key, object.Data, &theirs)
-	return theirs, err
+	return decodeMarker(key, object.Data)
 }
+
+func decodeMarker(key string, data []byte) (m marker, err error) {
+	err = markerFormat().Unmarshal(key, data, &m)
+	return m, err
+}
+
+// DecodeMarker checks a stored marker, and returns its contents for display.
+func DecodeMarker(key string, data []byte) (any, error) { return decodeMarker(key, data) }

@@ -3,7 +3,7 @@ package inbox
 import (
 	"context"
 	"errors"
-	"strings"
+	"time"
 
 	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/frame"
@@ -59,10 +59,18 @@ func List(ctx context.Context, store objstore.Store, unit layout.Unit, limit int
 	return listing, err
 }
 
-// Units returns the units whose inbox is not empty. It skips the rest of a
-// unit's keys once a page ends inside it, so a backlog costs one request.
-func Units(ctx context.Context, store objstore.Store) ([]layout.Unit, error) {
-	var units []layout.Unit
+// Waiting is a unit whose inbox holds batches.
+type Waiting struct {
+	layout.Unit
+	// Since is when the oldest batch that was seen landed, by the store's clock. Of a
+	// backlog only the first shards are seen, and they are a fair sample.
+	Since time.Time
+}
+
+// Units returns the units whose inbox holds batches. It skips the rest of a unit's
+// keys once a page ends inside it, so a backlog costs one request.
+func Units(ctx context.Context, store objstore.Store) ([]Waiting, error) {
+	var units []Waiting
 	for after, more := "", true; more; {
 		page, truncated, err := store.List(ctx, layout.InboxRoot, after)
 		if err != nil {
@@ -70,13 +78,16 @@ func Units(ctx context.Context, store objstore.Store) ([]layout.Unit, error) {
 		}
 		for _, o := range page {
 			after = o.Key
-			if path := strings.SplitN(o.Key, "/", 4); len(path) == 4 {
-				unit := layout.Unit{Tenant: path[1], Signal: layout.Signal(path[2])}
-				if len(units) == 0 || units[len(units)-1] != unit {
-					units = append(units, unit)
-				}
-				after = max(after, unit.Inbox("~"))
+			_, unit, name, _ := layout.Split(o.Key)
+			if _, err := ParseName(name); errors.Is(err, fault.Invalid) {
+				continue
 			}
+			if n := len(units); n == 0 || units[n-1].Unit != unit {
+				units = append(units, Waiting{unit, o.Modified})
+			} else if o.Modified.Before(units[n-1].Since) {
+				units[n-1].Since = o.Modified
+			}
+			after = max(after, unit.Inbox("~"))
 		}
 		more = truncated
 	}

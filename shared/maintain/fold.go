@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/siltdb/silt/shared/catalog"
+	"github.com/siltdb/silt/shared/host"
 	"github.com/siltdb/silt/shared/inbox"
 	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/objstore"
@@ -20,13 +20,11 @@ const (
 	foldListing = 20_000
 	// foldBatches bounds a fold where the engine's memory does not.
 	foldBatches = 4_000
-	// Batches are fetched in waves of this many, or of this many bytes.
-	waveBatches = 32
+	// Batches are fetched in waves of this many, or of this many bytes, batchReads at
+	// a time.
+	waveBatches = 512
 	waveBytes   = 4 << 20
-
-	// BusyBatches is the number of batches a minute above which a folder keeps
-	// going, and so about the most that a query finds unfolded.
-	BusyBatches = 200
+	batchReads  = 64
 )
 
 // FoldResult is what folding did.
@@ -42,12 +40,17 @@ type FoldResult struct {
 // Fold folds what the unit's inbox holds now, or as much as fits before the
 // context's deadline. It does not chase batches that arrive meanwhile.
 func (m *Maintainer) Fold(ctx context.Context, unit layout.Unit) (FoldResult, error) {
-	release, err := m.takeTurn(ctx, "fold", unit)
+	release, err := m.takeTurn(ctx, JobFold, unit)
 	if err != nil {
 		return FoldResult{}, err
 	}
 	defer release()
-	f := &folder{Maintainer: m, unit: unit, skip: map[string]bool{}}
+	return m.fold(ctx, unit, host.Left(ctx))
+}
+
+// fold starts no step once it has run for slice.
+func (m *Maintainer) fold(ctx context.Context, unit layout.Unit, slice time.Duration) (FoldResult, error) {
+	f, began := &folder{Maintainer: m, unit: unit, skip: map[string]bool{}}, m.Host.Now()
 	for pace := m.newPace(); ; {
 		if len(f.pending) == 0 {
 			if err := f.list(ctx); err != nil {
@@ -55,11 +58,14 @@ func (m *Maintainer) Fold(ctx context.Context, unit layout.Unit) (FoldResult, er
 			}
 		}
 		err := f.step(ctx)
+		if errors.Is(err, catalog.ErrDeleted) { // A process that had not heard took these.
+			err = f.remove(ctx, nil, f.pending)
+		}
 		if err != nil && !errors.Is(err, catalog.ErrOvertaken) {
 			return f.result, err
 		}
 		f.result.More = len(f.pending) > 0 || f.unlisted
-		if !f.result.More || !pace.another(ctx, 0) {
+		if !f.result.More || !pace.another(ctx, 0) || m.since(began) >= slice {
 			return f.result, nil
 		}
 	}
@@ -112,7 +118,7 @@ func (f *folder) step(ctx context.Context) error {
 			// Fold never filters: an erasure folds all that came before it, so these
 			// rows came after every erasure up to the commit.
 			for i := range out.segments {
-				out.segments[i].Stamp = tx.Head.Erasure
+				out.segments[i].Stamp, out.segments[i].Arrived = tx.Head.Erasure, taken[len(taken)-1].Arrival
 			}
 			tx.AddSegments(out.segments)
 			return tx.AddReceipt(ctx, taken)
@@ -126,13 +132,12 @@ func (f *folder) step(ctx context.Context) error {
 	})
 }
 
-// remove deletes batches that head covers.
+// remove deletes batches that head covers, or with none those of a deleted tenant.
 func (f *folder) remove(ctx context.Context, head *catalog.Head, covered []inbox.Entry) error {
-	if len(covered) == 0 {
-		return nil
-	}
-	if err := f.Catalog.Secure(ctx, f.unit, head); err != nil {
-		return err
+	if len(covered) > 0 && head != nil {
+		if err := f.Catalog.Secure(ctx, f.unit, head); err != nil {
+			return err
+		}
 	}
 	keys, gone := make([]string, len(covered)), make(map[inbox.ID]bool, len(covered))
 	for i, e := range covered {
@@ -145,6 +150,8 @@ func (f *folder) remove(ctx context.Context, head *catalog.Head, covered []inbox
 // feed fetches batches for the engine, and returns those that it folded.
 func (f *folder) feed(ctx context.Context, entries []inbox.Entry, sink catalog.Sink) (taken []inbox.Entry, err error) {
 	var fetchErr error
+	// The rest of the time is for encoding and the commit.
+	spare := host.Left(ctx) / 3 * 2
 	err = f.Engines[f.unit.Signal].Fold(ctx, func(yield func(*inbox.Batch) bool) {
 		for len(entries) > 0 {
 			var wave []fetched
@@ -163,7 +170,7 @@ func (f *folder) feed(ctx context.Context, entries []inbox.Entry, sink catalog.S
 				} else {
 					f.passOver(b)
 				}
-				if !more {
+				if !more || host.Left(ctx) < spare {
 					return
 				}
 			}
@@ -190,7 +197,7 @@ func (f *folder) fetch(ctx context.Context, entries []inbox.Entry) ([]fetched, e
 		size += entries[n].Size
 	}
 	wave := make([]fetched, n)
-	return wave, f.Host.Each(n, waveBatches, func(_, i int) error {
+	return wave, f.Host.Each(n, batchReads, func(_, i int) error {
 		sealed, err := inbox.Fetch(ctx, f.Store, entries[i].Key)
 		if errors.Is(err, objstore.ErrNotFound) || passing(ctx, err) {
 			return err
@@ -206,44 +213,4 @@ func (f *folder) passOver(b *inbox.Batch) {
 	f.result.Unreadable = append(f.result.Unreadable, b.Err.Error())
 	f.unreadable.Inc()
 	f.Log.Error("fold passed over an unreadable batch; queries that need it will fail", "key", b.Key, "cause", b.Err)
-}
-
-// FoldAll folds every unit that has batches, and returns how many the busiest
-// had. One unit's failure holds up no other.
-func (m *Maintainer) FoldAll(ctx context.Context) (busiest int, err error) {
-	units, err := inbox.Units(ctx, m.Store)
-	for _, unit := range units {
-		if m.Engines[unit.Signal] == nil {
-			continue
-		}
-		result, foldErr := m.Fold(ctx, unit)
-		if foldErr != nil {
-			err = errors.Join(err, fmt.Errorf("fold %s: %w", unit, foldErr))
-		}
-		busiest = max(busiest, result.Batches)
-	}
-	return busiest, err
-}
-
-// FoldWhileBusy is the scheduled fold, which runs once a minute. While batches
-// come faster than BusyBatches a minute it folds again as that many have gathered,
-// until its deadline.
-func (m *Maintainer) FoldWhileBusy(ctx context.Context) error {
-	previous := m.Host.Now().Add(-time.Minute)
-	for pace := m.newPace(); ; {
-		began := m.Host.Now()
-		batches, err := m.FoldAll(ctx)
-		if err != nil || batches == 0 {
-			return err
-		}
-		gathering := began.Sub(previous) * BusyBatches / time.Duration(batches)
-		wait := max(gathering-m.Host.Now().Sub(began), time.Second)
-		if gathering >= time.Minute || !pace.another(ctx, wait) {
-			return nil
-		}
-		if err := m.Host.Sleep(ctx, wait); err != nil {
-			return err
-		}
-		previous = began
-	}
 }

@@ -30,6 +30,14 @@ func TestPlan(t *testing.T) {
 		}
 		return segments
 	}
+	arriving := func(segments []catalog.Segment) []catalog.Segment {
+		segments[0].Arrived = now.Add(-time.Hour).UnixMilli()
+		return segments
+	}
+	dense := runs(5, today, 2, mb)
+	for i := range dense {
+		dense[i].Rows = 1_900_000_000
+	}
 	parts := runs(9, today-1, 1, 30*mb)
 	for i := range parts {
 		parts[i].Run, parts[i].Part = "one", i
@@ -44,18 +52,23 @@ func TestPlan(t *testing.T) {
 		"a day that has ended":       {slices.Concat(runs(3, today-1, 2, 9*mb), runs(2, today-1, 0, mb)), false, []int{5}},
 		"a little late data":         {slices.Concat(runs(1, today-5, 3, 99*mb), runs(1, today-5, 0, 100)), false, nil},
 		"more late data":             {slices.Concat(runs(1, today-5, 3, 99*mb), runs(2, today-5, 0, 100)), false, []int{2}},
+		"late data that still comes": {arriving(runs(5, today-5, 0, mb)), false, nil},
+		"the last tier waits":        {runs(lastTierRuns-1, today, topLevel-1, mb), false, nil},
+		"the top is left alone":      {slices.Concat(runs(9, today-5, topLevel, 9*mb), runs(1, today-5, 1, 9*mb)), false, nil},
+		"but for crumbs":             {runs(8, today-5, topLevel, 100), false, []int{8}},
 		"days stay apart":            {slices.Concat(runs(2, today, 0, mb), runs(3, today-1, 0, mb)), true, []int{2, 3}},
 		"a lone fold is rewritten":   {runs(1, today, 0, mb), true, []int{1}},
 		"one run is the final shape": {parts, true, nil},
 		"bounded by count":           {runs(100, today, 0, mb), true, []int{mergeRuns}},
 		"bounded by size":            {runs(5, today, 2, 900*mb), true, []int{2}},
+		"bounded by time":            {dense, true, []int{3}},
 		"shared days are split":      {wide(1, mb), false, []int{1}},
 		"unless they are small":      {wide(mergeRuns-1, 100), true, nil},
 		"or pile up":                 {wide(mergeRuns, 100), false, []int{mergeRuns}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []int
-			for _, merge := range plan(c.segments, now, c.full) {
+			for _, merge := range (planner{now: now, floor: layout.MinTime, full: c.full, effort: 10 * time.Minute}).plan(c.segments) {
 				got = append(got, len(merge))
 			}
 			require.Equal(t, c.want, got)

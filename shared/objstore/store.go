@@ -64,13 +64,27 @@ var (
 
 // ListAll lists page after page, until it has them all or at least limit keys.
 func ListAll(ctx context.Context, s Store, prefix string, limit int) (all []Entry, more bool, err error) {
-	all, more, err = s.List(ctx, prefix, "")
+	return ListAfter(ctx, s, prefix, "", limit)
+}
+
+// ListAfter is ListAll of the keys that sort after the key after.
+func ListAfter(ctx context.Context, s Store, prefix, after string, limit int) (all []Entry, more bool, err error) {
+	all, more, err = s.List(ctx, prefix, after)
 	for err == nil && more && len(all) < limit {
 		var page []Entry
 		page, more, err = s.List(ctx, prefix, all[len(all)-1].Key)
 		all = append(all, page...)
 	}
 	return all, more, err
+}
+
+// KeysOf returns the keys of a listing.
+func KeysOf(entries []Entry) []string {
+	keys := make([]string, len(entries))
+	for i, e := range entries {
+		keys[i] = e.Key
+	}
+	return keys
 }
 
 // DeleteAll deletes any number of objects.
@@ -90,22 +104,4 @@ func CreateUnique(ctx context.Context, s Store, key string, data []byte) error {
 		return err
 	}
 	return nil
-}
-
-// Replace makes one attempt to put what change returns in the place of the object
-// that it is given, which is the zero Object if the key is free.
-func Replace(ctx context.Context, s Store, key string, change func(old Object) ([]byte, error)) error {
-	old, err := s.Get(ctx, key)
-	if err != nil && !errors.Is(err, ErrNotFound) {
-		return err
-	}
-	data, err := change(old)
-	switch {
-	case err != nil:
-		return err
-	case old.ETag == "":
-		return s.Create(ctx, key, data)
-	default:
-		return s.Swap(ctx, key, data, old.ETag)
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -34,14 +35,8 @@ type Record struct {
 	Created time.Time `json:"created"`
 	// Retention is by signal. A signal with no entry keeps everything.
 	Retention map[layout.Signal]Retention `json:"retention,omitempty"`
-}
-
-// Retention is what ingest must know to refuse events that would not be seen.
-type Retention struct {
-	// Millis is how long events are kept. 0 is for ever.
-	Millis int64 `json:"millis"`
-	// Floor is at least HEAD's floor. It stays when Millis is lengthened.
-	Floor int64 `json:"floor"`
+	// Deleted makes the record a tombstone, which a new tenant of that name replaces.
+	Deleted bool `json:"deleted,omitempty"`
 }
 
 // Unit returns one of the tenant's signals.
@@ -49,18 +44,17 @@ func (r *Record) Unit(signal layout.Signal) layout.Unit {
 	return layout.Unit{Tenant: r.ID, Signal: signal}
 }
 
-// Oldest returns the earliest event time that the signal accepts at now.
-func (r *Record) Oldest(signal layout.Signal, now int64) int64 {
-	retention, ok := r.Retention[signal]
-	switch {
-	case !ok:
-		return layout.MinTime
-	case retention.Millis == 0:
-		return retention.Floor
-	default:
-		return max(retention.Floor, now-retention.Millis)
+// Decode reads a stored record.
+func Decode(key string, data []byte) (*Record, error) {
+	record := new(Record)
+	if err := recordFormat().Unmarshal(key, data, record); err != nil {
+		return nil, err
 	}
+	return record, nil
 }
+
+// Encode returns the record as it is stored.
+func (r *Record) Encode() ([]byte, error) { return recordFormat().Marshal(r) }
 
 // Registry reads and creates tenants. It is safe for concurrent use.
 type Registry struct {
@@ -88,21 +82,70 @@ func (r *Registry) Get(ctx context.Context, name string) (*Record, error) {
 	if c, ok := r.recent.Load(name); ok && now.Sub(c.(cached).read).Abs() < freshFor {
 		return c.(cached).record, nil
 	}
-	key := layout.TenantRoot + name
+	return r.Fresh(ctx, name)
+}
+
+// Fresh is Get, from the store.
+func (r *Registry) Fresh(ctx context.Context, name string) (*Record, error) {
+	// Without the monotonic reading, which stands still while Lambda is frozen.
+	now := r.host.Now().Round(0)
+	record, err := r.read(ctx, layout.TenantRoot+name)
+	if err != nil {
+		return nil, err
+	}
+	if record.Deleted {
+		return nil, errDeleted(name)
+	}
+	r.recent.Store(name, cached{record, now})
+	return record, nil
+}
+
+func errDeleted(name string) error {
+	return fmt.Errorf("tenant %s has been deleted: %w", name, objstore.ErrNotFound)
+}
+
+func (r *Registry) read(ctx context.Context, key string) (*Record, error) {
 	object, err := r.store.Get(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	record := new(Record)
-	if err := recordFormat().Unmarshal(key, object.Data, record); err != nil {
-		return nil, err
-	}
-	// Without the monotonic reading, which stands still while Lambda is frozen.
-	r.recent.Store(name, cached{record, now.Round(0)})
-	return record, nil
+	return Decode(key, object.Data)
 }
 
-// Names returns the names of all tenants.
+// update changes the stored record of t, or returns objstore.ErrNotFound.
+func (r *Registry) update(ctx context.Context, t *Record, change func(*Record)) error {
+	defer r.recent.Delete(t.Name)
+	key := layout.TenantRoot + t.Name
+	return objstore.Update(ctx, r.store, r.host, key, func(old objstore.Object) ([]byte, error) {
+		record, err := Decode(key, old.Data)
+		if old.ETag == "" || err == nil && (record.Deleted || record.ID != t.ID) {
+			return nil, errDeleted(t.Name)
+		} else if err != nil {
+			return nil, err
+		}
+		change(record)
+		return record.Encode()
+	})
+}
+
+// All reads every tenant from the store. It returns those that it could read, along
+// with the errors of the rest.
+func (r *Registry) All(ctx context.Context) ([]*Record, error) {
+	names, err := r.Names(ctx)
+	if err != nil {
+		return nil, err
+	}
+	records, errs := make([]*Record, len(names)), make([]error, len(names))
+	err = r.host.Each(len(names), 32, func(_, i int) error {
+		if records[i], errs[i] = r.Fresh(ctx, names[i]); errors.Is(errs[i], objstore.ErrNotFound) {
+			errs[i] = nil
+		}
+		return nil
+	})
+	return slices.DeleteFunc(records, func(r *Record) bool { return r == nil }), errors.Join(append(errs, err)...)
+}
+
+// Names returns the names of all tenants, deleted ones too.
 func (r *Registry) Names(ctx context.Context) ([]string, error) {
 	entries, _, err := objstore.ListAll(ctx, r.store, layout.TenantRoot, 1<<30)
 	var names []string
@@ -123,14 +166,18 @@ func (r *Registry) Create(ctx context.Context, name string) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := recordFormat().Marshal(mine)
-	if err != nil {
-		return nil, err
-	}
-	if err := r.store.Create(ctx, layout.TenantRoot+name, data); err != nil && !errors.Is(err, objstore.ErrPrecondition) {
-		return nil, err
-	}
-	record, err := r.Get(ctx, name)
+	key, record := layout.TenantRoot+name, &mine
+	err = objstore.Update(ctx, r.store, r.host, key, func(old objstore.Object) ([]byte, error) {
+		if record = &mine; old.ETag != "" {
+			theirs, err := Decode(key, old.Data)
+			if err != nil {
+				return nil, err
+			} else if !theirs.Deleted {
+				record = theirs
+			}
+		}
+		return record.Encode()
+	})
 	if err != nil || record.ID == mine.ID {
 		return record, err
 	}

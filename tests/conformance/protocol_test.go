@@ -17,6 +17,7 @@ import (
 	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/host"
 	"github.com/siltdb/silt/shared/layout"
+	"github.com/siltdb/silt/shared/maintain"
 	"github.com/siltdb/silt/shared/objstore"
 	"github.com/siltdb/silt/shared/objstore/memstore"
 	"github.com/siltdb/silt/shared/objstore/qualify"
@@ -201,7 +202,7 @@ func TestFoldInLittleMemoryTakesSeveralSteps(t *testing.T) {
 }
 
 func TestScheduledFoldGoesOnOnlyWhileBusy(t *testing.T) {
-	for batches, wantListings := range map[int]int64{0: 1, 150: 2, 600: 3} {
+	for batches, wantListings := range map[int]int64{0: 1, 150: 3, 600: 4} {
 		h := host.NewSeeded(1, base)
 		store := memstore.New(h)
 		s, err := rig.Embed(store, h)
@@ -212,10 +213,10 @@ func TestScheduledFoldGoesOnOnlyWhileBusy(t *testing.T) {
 			require.NoError(t, err)
 		}
 		before := store.Usage().Requests[memstore.List]
-		require.NoError(t, s.Jobs.FoldWhileBusy(t.Context()))
+		require.NoError(t, s.Jobs.Invoke(t.Context(), maintain.JobFold, 0))
 		require.Equal(t, wantListings, store.Usage().Requests[memstore.List]-before)
 		if batches == 600 {
-			require.Equal(t, 20*sec, h.Now().Sub(base), "the time in which 200 more gather")
+			require.Equal(t, 15*sec, h.Now().Sub(base), "the time in which 150 more gather")
 		}
 	}
 }

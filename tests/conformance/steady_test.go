@@ -10,6 +10,7 @@ import (
 	"github.com/siltdb/silt/shared/app"
 	"github.com/siltdb/silt/shared/host"
 	"github.com/siltdb/silt/shared/layout"
+	"github.com/siltdb/silt/shared/maintain"
 	"github.com/siltdb/silt/shared/objstore/memstore"
 	"github.com/siltdb/silt/tests/rig"
 	"github.com/siltdb/silt/tests/workload"
@@ -38,8 +39,8 @@ func TestSchedulesKeepAUnitInShape(t *testing.T) {
 			_, err := rig.OK(s.Write(body))
 			require.NoError(t, err)
 		}
-		require.NoError(t, s.Jobs.FoldWhileBusy(t.Context()))
-		require.NoError(t, s.Jobs.CompactAll(t.Context()))
+		require.NoError(t, s.Jobs.Invoke(t.Context(), maintain.JobFold, 0))
+		require.NoError(t, s.Jobs.Invoke(t.Context(), maintain.JobCompact, 0))
 		require.Less(t, segments(layout.Always()), 40)
 	}
 	require.Equal(t, 1, segments(layout.DayOf(midnight.UnixMilli())))

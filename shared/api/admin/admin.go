@@ -3,7 +3,7 @@
 package admin
 
 import (
-	"context"
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"strconv"
@@ -12,61 +12,95 @@ import (
 	"github.com/siltdb/silt/shared/api/gate"
 	"github.com/siltdb/silt/shared/api/reply"
 	"github.com/siltdb/silt/shared/fault"
+	"github.com/siltdb/silt/shared/host"
 	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/maintain"
 	"github.com/siltdb/silt/shared/tenant"
 )
 
-// route runs job on each of the tenant's signals, and answers with the results.
-func route(name string, m *maintain.Maintainer, timeout time.Duration, job func(*http.Request, layout.Unit) (result any, more bool, err error)) gate.Route {
+const root = "/api/v1/admin/"
+
+func answer(w http.ResponseWriter, data any) error {
+	body, err := json.Marshal(map[string]any{"status": "success", "data": data})
+	if err == nil {
+		reply.Send(w, http.StatusOK, "application/json", append(body, '\n'))
+	}
+	return err
+}
+
+type job func(r *http.Request, t *tenant.Record, signal layout.Signal) (result any, more bool, err error)
+
+// route runs a job on each of the tenant's signals, and answers with the results. A
+// signal that fails holds up no other.
+func route(name string, m *maintain.Maintainer, run job) gate.Route {
 	return gate.Route{
-		Methods: []string{http.MethodPost}, Path: "/api/v1/admin/" + name, Timeout: timeout, Errors: reply.JSON,
-		Handle: func(w http.ResponseWriter, r *http.Request, t *tenant.Record) error {
+		Methods: []string{http.MethodPost}, Path: root + name, Timeout: maintain.LongestJob, Errors: reply.JSON,
+		Handle: func(w http.ResponseWriter, r *http.Request, t *tenant.Record) (failure error) {
 			data := map[string]any{"more": false}
-			for _, signal := range m.Signals() {
-				result, more, err := job(r, t.Unit(signal))
-				if err != nil {
-					return err
+			for i, signal := range m.Signals() {
+				if i > 0 && host.Left(r.Context()) < tooShort {
+					data["more"] = true
+					break
 				}
-				if data[string(signal)] = result; more {
+				result, more, err := run(r, t, signal)
+				if data[string(signal)], failure = result, cmp.Or(failure, err); more {
 					data["more"] = true
 				}
 			}
-			body, err := json.Marshal(map[string]any{"status": "success", "data": data})
-			if err == nil {
-				reply.Send(w, http.StatusOK, "application/json", append(body, '\n'))
+			if failure != nil {
+				return failure
 			}
-			return err
+			return answer(w, data)
 		},
 	}
 }
 
+// tooShort is too little time to begin on another signal.
+const tooShort = 5 * time.Second
+
 // Fold returns the route that folds the inbox.
-func Fold(m *maintain.Maintainer, timeout time.Duration) gate.Route {
-	return route("fold", m, timeout, func(r *http.Request, unit layout.Unit) (any, bool, error) {
-		result, err := m.Fold(r.Context(), unit)
+func Fold(m *maintain.Maintainer) gate.Route {
+	return route("fold", m, func(r *http.Request, t *tenant.Record, signal layout.Signal) (any, bool, error) {
+		result, err := m.Fold(r.Context(), t.Unit(signal))
 		return result, result.More, err
 	})
 }
 
-// Compact returns the route that merges segments.
-func Compact(m *maintain.Maintainer, timeout time.Duration) gate.Route {
-	return route("compact", m, timeout, func(r *http.Request, unit layout.Unit) (any, bool, error) {
+// Compact returns the route that applies retention, merges segments and collects
+// garbage.
+func Compact(m *maintain.Maintainer) gate.Route {
+	return route("compact", m, func(r *http.Request, t *tenant.Record, signal layout.Signal) (any, bool, error) {
 		text := r.URL.Query().Get("full")
 		full, err := strconv.ParseBool(text)
 		if err != nil && text != "" {
 			return nil, false, fault.Invalid.Errorf(`invalid parameter "full": %.40q is neither true nor false`, text)
 		}
-		result, err := compact(r.Context(), m, unit, full)
+		result, err := m.Tend(r.Context(), t, signal, full)
 		return result, result.More, err
 	})
 }
 
-func compact(ctx context.Context, m *maintain.Maintainer, unit layout.Unit, full bool) (maintain.CompactResult, error) {
-	if full { // The final shape has nothing left in the inbox.
-		if folded, err := m.Fold(ctx, unit); err != nil || folded.More {
-			return maintain.CompactResult{More: true}, err
-		}
+// Scrub returns the route that reads every object. A call that follows one which left
+// more goes on with the signals that were not finished.
+func Scrub(m *maintain.Maintainer) gate.Route {
+	return route("scrub", m, func(r *http.Request, t *tenant.Record, signal layout.Signal) (any, bool, error) {
+		result, err := m.Scrub(r.Context(), t, signal)
+		return result, result.More, err
+	})
+}
+
+// Status returns the route that tells the state of the tenant's maintenance.
+func Status(m *maintain.Maintainer) gate.Route {
+	return gate.Route{
+		Methods: []string{http.MethodGet}, Path: root + "status", Timeout: time.Minute, Errors: reply.JSON,
+		Handle: func(w http.ResponseWriter, r *http.Request, t *tenant.Record) error {
+			status, err := m.Status(r.Context(), []*tenant.Record{t})
+			if err != nil {
+				return err
+			}
+			// The last is the store's own objects, whose keys name other tenants.
+			status.Units = status.Units[:len(status.Units)-1]
+			return answer(w, status)
+		},
 	}
-	return m.Compact(ctx, unit, full)
 }

@@ -3,6 +3,7 @@ package function
 
 import (
 	"context"
+	"encoding/json"
 	"log/slog"
 	"os"
 	"strings"
@@ -28,7 +29,27 @@ func Start(wire func(*app.App) (Job, error)) {
 		log.Error("cannot start", "cause", err)
 		os.Exit(1)
 	}
-	runtime.Start(f)
+	runtime.Start(numbered{f})
+}
+
+// numbered passes on the number in a schedule's event, such as {"worker": 2}.
+type numbered struct{ lambda.Function }
+
+type workerKey struct{}
+
+func (n numbered) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
+	var event struct{ Worker int }
+	// A request's event can be megabytes, and is not worth a second parse.
+	if n.Run != nil && len(payload) < 4<<10 && json.Unmarshal(payload, &event) == nil {
+		ctx = context.WithValue(ctx, workerKey{}, event.Worker)
+	}
+	return n.Function.Invoke(ctx, payload)
+}
+
+// Worker returns the number of the worker that a job was invoked as.
+func Worker(ctx context.Context) int {
+	number, _ := ctx.Value(workerKey{}).(int)
+	return number
 }
 
 func build(ctx context.Context, log *slog.Logger, wire func(*app.App) (Job, error)) (f lambda.Function, err error) {

@@ -2,51 +2,41 @@ package server
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
 	"github.com/siltdb/silt/shared/app"
-	"github.com/siltdb/silt/shared/app/maintainapp"
 	"github.com/siltdb/silt/shared/maintain"
 )
 
 const (
-	foldEvery    = time.Minute
-	compactEvery = 10 * time.Minute
 	// A fold comes early once this process has written maintain.BusyBatches, or a
 	// query has met longTail unfolded batches, but no sooner than foldRest after the
 	// one before.
 	longTail = 64
 	foldRest = time.Second
+	// windUp is how long past its time limit a run is waited for.
+	windUp = 3 * time.Second
 )
 
 // schedule stands in for Lambda's schedules. Unlike them it hears of writes and
 // queries, so it can fold early without asking the store.
 type schedule struct {
-	app  *app.App
-	jobs maintainapp.Jobs
+	app     *app.App
+	jobs    *maintain.Maintainer
+	options Options
+	worker  *maintain.Worker
 	// batches counts those written since the last fold began.
 	batches             atomic.Int64
 	foldNow, compactNow chan struct{}
-	failures            *prometheus.CounterVec
-	succeeded           *prometheus.GaugeVec
 }
 
-func newSchedule(a *app.App, jobs maintainapp.Jobs) *schedule {
-	with := promauto.With(a.Metrics)
-	return &schedule{
-		app: a, jobs: jobs, foldNow: make(chan struct{}, 1), compactNow: make(chan struct{}, 1),
-		failures: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "silt_maintenance_failures_total", Help: "Scheduled runs that failed.",
-		}, []string{"task"}),
-		succeeded: with.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "silt_maintenance_last_success_timestamp_seconds", Help: "When a scheduled run last succeeded.",
-		}, []string{"task"}),
-	}
+func newSchedule(a *app.App, jobs *maintain.Maintainer, o Options) *schedule {
+	return &schedule{app: a, jobs: jobs, options: o, foldNow: make(chan struct{}, 1), compactNow: make(chan struct{}, 1)}
 }
 
 func wake(c chan struct{}) {
@@ -68,48 +58,96 @@ func (s *schedule) listed(batches int) {
 	}
 }
 
-func (s *schedule) foldLoop(ctx context.Context) {
-	s.loop(ctx, "fold", foldEvery, s.foldNow, func(ctx context.Context) error {
-		s.batches.Store(0)
-		batches, err := s.jobs.FoldAll(ctx)
-		if batches > 0 {
-			wake(s.compactNow)
-		}
-		return errors.Join(err, s.app.Host.Sleep(ctx, foldRest))
-	})
+// run does maintenance until ctx ends. The member is named for its address, so a
+// server that restarts has its units back at once.
+func (s *schedule) run(ctx context.Context, address net.Addr) {
+	machine, _ := os.Hostname() // Two members of one name cost only money.
+	s.worker = s.jobs.Server(machine + "-" + address.String())
+	tick := s.jobs.Period()
+	var wg sync.WaitGroup
+	loop := func(task string, first, every time.Duration, now <-chan struct{}, job func(context.Context) (time.Time, error)) {
+		wg.Go(func() { s.loop(ctx, task, first, every, now, job) })
+	}
+	steadily := func(job func(context.Context) error) func(context.Context) (time.Time, error) {
+		return func(ctx context.Context) (time.Time, error) { return time.Time{}, job(ctx) }
+	}
+	if s.options.has(modeQuery) || s.options.has(modeMaintenance) {
+		loop("watch", tick, tick, nil, steadily(s.watch))
+	}
+	if s.options.has(modeMaintenance) {
+		loop("heartbeat", 0, tick, nil, steadily(s.worker.Beat))
+		loop(maintain.JobFold, tick, tick, s.foldNow, s.fold)
+		loop(maintain.JobCompact, tick, tick, s.compactNow, steadily(s.worker.CompactAll))
+		loop(maintain.JobScrub, 5*tick, s.jobs.Hour(), nil, steadily(s.worker.ScrubAll))
+		defer s.leave(ctx)
+	}
+	wg.Wait()
 }
 
-func (s *schedule) compactLoop(ctx context.Context) {
-	s.loop(ctx, "compact", compactEvery, s.compactNow, s.jobs.CompactAll)
+func (s *schedule) leave(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), windUp)
+	defer cancel()
+	if err := s.worker.Self.Leave(ctx); err != nil {
+		s.app.Log.Warn("the other servers will take over once they miss this one", "cause", err)
+	}
 }
 
-func (s *schedule) loop(ctx context.Context, task string, every time.Duration, now <-chan struct{}, job func(context.Context) error) {
-	failures := s.failures.WithLabelValues(task)
-	for {
+func (s *schedule) watch(ctx context.Context) error {
+	_, err := s.jobs.Watch(ctx)
+	return err
+}
+
+func (s *schedule) fold(ctx context.Context) (next time.Time, err error) {
+	s.batches.Store(0)
+	round, err := s.worker.FoldAll(ctx)
+	if round.Batches > 0 {
+		wake(s.compactNow)
+	}
+	_ = s.app.Host.Sleep(ctx, min(foldRest, s.jobs.Period())) // The loop sees if ctx has ended.
+	return round.Next, err
+}
+
+// loop runs a job every so often, or sooner if the job or the channel says so.
+func (s *schedule) loop(ctx context.Context, task string, wait, every time.Duration, now <-chan struct{}, job func(context.Context) (time.Time, error)) {
+	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 			return
 		case <-now:
-		case <-time.After(every):
+		case <-time.After(wait):
 		}
-		switch err := s.run(ctx, task, job); {
-		case ctx.Err() != nil:
-		case err != nil:
-			failures.Inc()
-			s.app.Log.Error("maintenance failed, and will run again", "task", task, "cause", err)
-		default:
-			s.succeeded.WithLabelValues(task).SetToCurrentTime()
+		due := time.Now().Add(every)
+		sooner := s.supervise(ctx, task, job)
+		if wait = time.Until(due); !sooner.IsZero() {
+			wait = min(wait, sooner.Sub(s.app.Host.Now()))
 		}
 	}
 }
 
-func (s *schedule) run(ctx context.Context, task string, job func(context.Context) error) error {
-	done, ok := s.app.Monitor.Begin(task, maintainapp.JobTimeout)
+// supervise runs a job once. One that panics has failed, and one that outlasts its
+// context is left behind, so the task goes on for the other units. The health routes
+// report it until it ends.
+func (s *schedule) supervise(ctx context.Context, task string, job func(context.Context) (time.Time, error)) (next time.Time) {
+	limit := s.jobs.JobLimit()
+	done, ok := s.app.Monitor.Begin(task, limit)
 	if !ok {
-		return context.Canceled
+		return next
 	}
-	defer done()
-	ctx, cancel := context.WithTimeout(ctx, maintainapp.JobTimeout)
-	defer cancel()
-	return s.app.Host.Each(1, 1, func(int, int) error { return job(ctx) }) // Each turns a panic into an error.
+	ended := make(chan time.Time, 1)
+	go func() {
+		defer done()
+		var next time.Time
+		_ = s.worker.Run(ctx, task, func(ctx context.Context) (err error) { // Run has recorded any failure.
+			next, err = job(ctx)
+			return err
+		})
+		ended <- next
+	}()
+	select {
+	case next = <-ended:
+	case <-ctx.Done(): // The drain waits for it.
+	case <-time.After(limit + windUp):
+		s.worker.Failed(task, fmt.Errorf("it hangs, and was left behind after %s", limit))
+	}
+	return next
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/siltdb/silt/shared/app/ingestapp"
 	"github.com/siltdb/silt/shared/app/maintainapp"
 	"github.com/siltdb/silt/shared/app/queryapp"
+	"github.com/siltdb/silt/shared/maintain"
 	"github.com/siltdb/silt/shared/query/prom"
 )
 
@@ -21,7 +22,7 @@ import (
 // kill a process 30 s after asking it to stop.
 const drainTime = 25 * time.Second
 
-// Server is a process with all functions mounted.
+// Server is a process with the functions of its mode mounted.
 type Server struct {
 	*app.App
 	Queries *prom.Service
@@ -32,13 +33,24 @@ type Server struct {
 
 // New mounts all functions. Nothing runs until Serve.
 func New(a *app.App) (*Server, error) {
-	s := &Server{App: a, Jobs: maintainapp.New(a)}
-	s.schedule = newSchedule(a, s.Jobs)
-	s.Jobs.MountFold()
-	s.Jobs.MountCompact()
-	ingestapp.Mount(a, s.schedule.written)
-	var err error
-	s.Queries, err = queryapp.Mount(a, s.schedule.listed)
+	return NewWith(a, Options{Modes: []string{modeAll}, Tick: time.Minute})
+}
+
+// NewWith is New with other options than the defaults.
+func NewWith(a *app.App, o Options) (s *Server, err error) {
+	s = &Server{App: a, Jobs: maintainapp.New(a, maintain.Timing{Tick: o.Tick})}
+	s.schedule = newSchedule(a, s.Jobs.Maintainer, o)
+	if o.has(modeMaintenance) {
+		s.Jobs.MountFold()
+		s.Jobs.MountCompact()
+		s.Jobs.MountScrub()
+	}
+	if o.has(modeIngest) {
+		ingestapp.Mount(a, s.schedule.written)
+	}
+	if o.has(modeQuery) {
+		s.Queries, err = queryapp.Mount(a, s.schedule.listed)
+	}
 	return s, err
 }
 
@@ -52,8 +64,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() { stop(front.Serve(listener)) })
-	wg.Go(func() { s.schedule.foldLoop(ctx) })
-	wg.Go(func() { s.schedule.compactLoop(ctx) })
+	wg.Go(func() { s.schedule.run(ctx, listener.Addr()) })
 	s.Log.Info("ready", "url", "http://"+listener.Addr().String(), "version", app.Version())
 	<-ctx.Done()
 

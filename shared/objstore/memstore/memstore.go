@@ -22,7 +22,7 @@ type Store struct {
 
 	mu       sync.Mutex
 	objects  map[string]objstore.Object
-	keys     []string // sorted
+	keys     keySet
 	behavior Behavior
 	late     []lateWrite
 	usage    Usage
@@ -75,9 +75,7 @@ func (s *Store) write(ctx context.Context, key string, data []byte, holds func(o
 		if !holds(old, exists) {
 			return len(data), objstore.ErrPrecondition
 		}
-		if i, found := slices.BinarySearch(s.keys, key); !found {
-			s.keys = slices.Insert(s.keys, i, key)
-		}
+		s.keys.add(key)
 		s.objects[key] = objstore.Object{Data: data, ETag: fmt.Sprintf("%x", xxh3.Hash(data)), Modified: s.host.Now()}
 		s.usage.Stored += int64(len(data) - len(old.Data))
 		return len(data), nil
@@ -87,8 +85,7 @@ func (s *Store) write(ctx context.Context, key string, data []byte, holds func(o
 // List implements objstore.Store.
 func (s *Store) List(ctx context.Context, prefix, after string) (page []objstore.Entry, more bool, err error) {
 	err = s.request(ctx, List, prefix, func() (int, error) {
-		first, _ := slices.BinarySearch(s.keys, max(prefix, after+"\x00"))
-		for _, key := range s.keys[first:] {
+		for key := range s.keys.from(max(prefix, after+"\x00")) {
 			if !strings.HasPrefix(key, prefix) {
 				break
 			}
@@ -114,12 +111,21 @@ func (s *Store) Delete(ctx context.Context, keys []string) error {
 		for _, key := range keys {
 			if s.chance(s.behavior.Faults.PartialDelete / float64(len(keys))) {
 				err = injected("InternalError for one key")
-			} else if i, found := slices.BinarySearch(s.keys, key); found {
+			} else {
 				s.usage.Stored -= int64(len(s.objects[key].Data))
-				s.keys = slices.Delete(s.keys, i, i+1)
+				s.keys.remove(key)
 				delete(s.objects, key)
 			}
 		}
 		return 0, err
 	})
+}
+
+// Peek returns an object's bytes, which must not be changed. It is no request: it
+// meets no fault, takes no time and costs nothing.
+func (s *Store) Peek(key string) (data []byte, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	o, ok := s.objects[key]
+	return o.Data, ok
 }

@@ -10,13 +10,13 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/objstore"
@@ -37,6 +37,8 @@ const (
 type Store struct {
 	client         *s3.Client
 	bucket, prefix string
+	// versioned is set once an answer has shown that the bucket keeps versions.
+	versioned atomic.Bool
 }
 
 // Open returns the store at s3://bucket/prefix. Credentials, region and
@@ -74,7 +76,7 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	if client.Options().Region == "" {
 		return nil, fault.Invalid.Errorf("store %s needs a region; set AWS_REGION", url)
 	}
-	return &Store{client, bucket, prefix}, nil
+	return &Store{client: client, bucket: bucket, prefix: prefix}, nil
 }
 
 func allowance(size int64) time.Duration {
@@ -132,7 +134,10 @@ func (s *Store) put(ctx context.Context, key string, data []byte, in *s3.PutObje
 	sum := md5.Sum(data) //nolint:gosec // See the import.
 	in.Bucket, in.Key, in.Body = &s.bucket, new(s.prefix+key), bytes.NewReader(data)
 	in.ContentMD5 = new(base64.StdEncoding.EncodeToString(sum[:]))
-	_, err := s.client.PutObject(request, in)
+	out, err := s.client.PutObject(request, in)
+	if err == nil && aws.ToString(out.VersionId) != "" && *out.VersionId != "null" {
+		s.versioned.Store(true)
+	}
 	return classify(ctx, err)
 }
 
@@ -160,32 +165,4 @@ func (s *Store) List(ctx context.Context, prefix, after string) ([]objstore.Entr
 		}
 		in.ContinuationToken = out.NextContinuationToken
 	}
-}
-
-// Delete implements objstore.Store.
-func (s *Store) Delete(ctx context.Context, keys []string) error {
-	objects := make([]types.ObjectIdentifier, len(keys))
-	for i, key := range keys {
-		objects[i].Key = new(s.prefix + key)
-	}
-	request, cancel := context.WithTimeout(ctx, 2*patience)
-	defer cancel()
-	out, err := s.client.DeleteObjects(request, &s3.DeleteObjectsInput{
-		Bucket: &s.bucket, Delete: &types.Delete{Objects: objects, Quiet: new(true)},
-	}, withContentMD5)
-	if err != nil {
-		return classify(ctx, err)
-	}
-	// The failures of single keys come inside a 200.
-	for _, e := range out.Errors {
-		err := fmt.Errorf("%s: %s: %s", aws.ToString(e.Key), aws.ToString(e.Code), aws.ToString(e.Message))
-		switch aws.ToString(e.Code) {
-		case "NoSuchKey":
-		case "AccessDenied":
-			return err
-		default:
-			return passing(ctx, err)
-		}
-	}
-	return nil
 }

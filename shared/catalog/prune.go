@@ -1,0 +1,91 @@
+package catalog
+
+import (
+	"context"
+
+	"github.com/siltdb/silt/shared/layout"
+)
+
+func (h *Head) expiredSpan() layout.Span { return layout.Span{Min: layout.MinTime, Max: h.Floor - 1} }
+
+// Oldest returns the earliest time that the unit keeps anything for, or
+// layout.MaxTime.
+func (h *Head) Oldest() int64 { return min(h.Segments.Span().Min, h.Receipts.Span().Min) }
+
+// Expire raises the floor, if it is lower, and drops the segments and receipts that
+// lie wholly below it. It returns how many of each there were. A receipt may go only
+// then, when the floor has taken over the covering of its batches.
+func (tx *Txn) Expire(ctx context.Context, floor int64) (segments, receipts int, err error) {
+	h := &tx.Head
+	h.Floor = max(h.Floor, floor)
+	h.Segments, segments, err = remove(ctx, tx, h.Segments, h.expiredSpan(), func(s Segment) bool {
+		expired := s.Events.Max < h.Floor
+		if expired {
+			tx.trash.Segments = append(tx.trash.Segments, s.Name)
+		}
+		return expired
+	})
+	if err == nil {
+		h.Receipts, receipts, err = remove(ctx, tx, h.Receipts, h.expiredSpan(), func(r Receipt) bool { return r.Newest < h.Floor })
+	}
+	return segments, receipts, err
+}
+
+// HasExpired reports whether Expire would drop anything at head's own floor.
+func (c *Catalog) HasExpired(ctx context.Context, unit layout.Unit, head *Head) (bool, error) {
+	segments, receipts, err := c.begin(unit, head, head.Epoch).Expire(ctx, head.Floor)
+	return segments+receipts > 0, err
+}
+
+// Dropped is the pages that DropPages found, by tree.
+type Dropped struct{ Segments, Receipts, Trash []Page }
+
+// DropPages forgets the pages with those keys, unread, and all that is below them.
+// Only repair has cause to.
+func (tx *Txn) DropPages(ctx context.Context, keys map[string]bool) (d Dropped, err error) {
+	h := &tx.Head
+	if h.Segments, d.Segments, err = dropPages(ctx, tx, h.Segments, keys); err != nil {
+		return d, err
+	}
+	if h.Receipts, d.Receipts, err = dropPages(ctx, tx, h.Receipts, keys); err != nil {
+		return d, err
+	}
+	h.Trash, d.Trash, err = dropPages(ctx, tx, h.Trash, keys)
+	return d, err
+}
+
+// Without returns what DropPages would leave of head and would find.
+func (c *Catalog) Without(ctx context.Context, unit layout.Unit, head *Head, keys map[string]bool) (*Head, Dropped, error) {
+	tx := c.begin(unit, head, head.Epoch)
+	dropped, err := tx.DropPages(ctx, keys)
+	return &tx.Head, dropped, err
+}
+
+func dropPages[T item](ctx context.Context, tx *Txn, node Tree[T], keys map[string]bool) (rest Tree[T], dropped []Page, err error) {
+	rest.Items = node.Items
+	for _, p := range node.Pages {
+		if keys[tx.unit.Catalog(p.Name)] {
+			dropped = append(dropped, p)
+			continue
+		}
+		var (
+			page  Tree[T]
+			below []Page
+		)
+		if p.Height > 0 {
+			if page, err = readPage[T](ctx, tx.catalog, tx.unit, p); err == nil {
+				page, below, err = dropPages(ctx, tx, page, keys)
+			}
+			if err != nil {
+				return rest, nil, err
+			}
+		}
+		if len(below) == 0 {
+			rest.Pages = append(rest.Pages, p)
+			continue
+		}
+		rest.Pages, dropped = append(rest.Pages, page.Pages...), append(dropped, below...)
+		tx.trash.Pages = append(tx.trash.Pages, p.Name)
+	}
+	return rest, dropped, nil
+}

@@ -28,7 +28,7 @@ const (
 	MemberRoot = layout.LeaseRoot + "members/"
 	// maxLasts bounds how long one heartbeat can count, and forgotten is the silence
 	// after which a member's record is deleted.
-	maxLasts = 2 * time.Hour
+	maxLasts  = 2 * time.Hour
 	forgotten = 24 * time.Hour
 )
 
@@ -187,8 +187,9 @@ func (s *Self) Beat(ctx context.Context, lasts time.Duration) (Roster, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.roster, s.beaten = append(roster, record), s.host.Now()
-	return s.roster, nil
+	roster = append(roster, record)
+	s.roster, s.beaten = roster, s.host.Now()
+	return roster, nil
 }
 
 // others lists the other members, and forgets those that are long gone.

@@ -70,7 +70,7 @@ func (m *Maintainer) Retain(ctx context.Context, t *tenant.Record, signal layout
 		return 0, err
 	}
 	floor := head.Floor
-	if stored.Sub(time.UnixMilli(r.Raised)).Abs() > tenant.Settled {
+	if t.Settled(stored) {
 		floor = r.Floor
 	}
 	head, err = m.Catalog.Commit(ctx, unit, head.Epoch, func(tx *catalog.Txn) (err error) {

@@ -119,6 +119,9 @@ func (w *Worker) work(ctx context.Context, roster lease.Roster, visits []visit) 
 		if v.err != nil && !errors.Is(v.err, catalog.ErrDeleted) {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", v.unit, v.err))
 		}
+		if v.retain && !v.tenant.Settled(w.Host.Now()) {
+			finished = false
+		}
 		run(v.retain, JobRetention, v, effort/2, func(ctx context.Context, _ *lease.Hold, _ *Note) error {
 			_, err := w.Retain(ctx, v.tenant, v.unit.Signal)
 			return err

@@ -8,8 +8,10 @@ import (
 	"github.com/siltdb/silt/shared/layout"
 )
 
-// Settled is how long a change to a record takes to reach every process.
-const Settled = 2 * freshFor
+// Settled reports whether every process goes by this record, or a later one, at a time
+// on the store's clock. HEAD takes a floor only then, so no process acknowledges what
+// queries already hide.
+func (r *Record) Settled(now time.Time) bool { return now.Sub(r.Written).Abs() > 2*freshFor }
 
 // Retention is what ingest must know to refuse events that would not be seen.
 type Retention struct {
@@ -17,8 +19,7 @@ type Retention struct {
 	Millis int64 `json:"millis"`
 	// Floor is at least HEAD's floor. It stays when Millis is lengthened.
 	Floor int64 `json:"floor"`
-	// Raised is when Floor last rose, by the store's clock. HEAD takes the floor only
-	// once that has Settled, so no process acknowledges what queries already hide.
+	// Raised is when Floor last rose, by the store's clock.
 	Raised int64 `json:"raised,omitempty"`
 }
 

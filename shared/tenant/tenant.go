@@ -37,6 +37,8 @@ type Record struct {
 	Retention map[layout.Signal]Retention `json:"retention,omitempty"`
 	// Deleted makes the record a tombstone, which a new tenant of that name replaces.
 	Deleted bool `json:"deleted,omitempty"`
+	// Written is when the store took this version of the record.
+	Written time.Time `json:"-"`
 }
 
 // Unit returns one of the tenant's signals.
@@ -109,7 +111,11 @@ func (r *Registry) read(ctx context.Context, key string) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Decode(key, object.Data)
+	record, err := Decode(key, object.Data)
+	if err == nil {
+		record.Written = object.Modified
+	}
+	return record, err
 }
 
 // update changes the stored record of t, or returns objstore.ErrNotFound.

@@ -39,7 +39,7 @@ type job struct {
 func salvage(segments []maintain.Segment, live, trashed map[string]bool, waiting []inbox.Entry) (found salvaged) {
 	jobs, there, proven := map[string]*job{}, map[string]bool{}, map[string]bool{}
 	for _, b := range waiting {
-		there[b.Name.String()] = true
+		there[b.String()] = true
 	}
 	takers := map[string]int{}
 	for _, s := range segments {

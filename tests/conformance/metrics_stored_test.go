@@ -35,7 +35,7 @@ func TestColdQueryOfAMonthTakesFewRequests(t *testing.T) {
 			require.NoError(t, s.Admin("fold"))
 		}
 	}
-	require.NoError(t, s.Admin("compact"))
+	require.NoError(t, s.Admin("compact?full=true")) // The schedule would wait hours for late data.
 	s.store.Behave(memstore.Behavior{Latency: memstore.S3Latency()})
 	s.restart()
 	before := s.store.Usage().Requests

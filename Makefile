@@ -28,6 +28,7 @@ test:
 # Also needs minio and node-exporter, and fails without them.
 test-full: build $(TOOLS)/prometheus $(TOOLS)/aws-lambda-rie
 	go test -count=1 -tags full -run 'MinIO|Prometheus' ./tests/e2e
+	go test -tags full ./tests/simulation -seeds 200
 	go test -race ./shared/... ./tests/conformance
 
 lint:

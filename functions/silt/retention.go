@@ -99,5 +99,8 @@ func (d *direct) setRetention(ctx context.Context, text string) error {
 	for i := 0; err == nil && i < len(changes); i++ {
 		err = changes[i]()
 	}
+	if err == nil && shortens {
+		fmt.Println("Writes keep to it within a minute. Queries do within an hour, or once `silt compact` runs after that minute.")
+	}
 	return err
 }

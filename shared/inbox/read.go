@@ -65,6 +65,9 @@ type Waiting struct {
 	// Since is when the oldest batch that was seen landed, by the store's clock. Of a
 	// backlog only the first shards are seen, and they are a fair sample.
 	Since time.Time
+	// Batches is about how many there are, going by the shards that were seen.
+	Batches int
+	seen    int
 }
 
 // Units returns the units whose inbox holds batches. It skips the rest of a unit's
@@ -78,14 +81,20 @@ func Units(ctx context.Context, store objstore.Store) ([]Waiting, error) {
 		}
 		for _, o := range page {
 			after = o.Key
-			_, unit, name, _ := layout.Split(o.Key)
-			if _, err := ParseName(name); errors.Is(err, fault.Invalid) {
+			_, unit, text, _ := layout.Split(o.Key)
+			name, err := ParseName(text)
+			if errors.Is(err, fault.Invalid) {
 				continue
 			}
 			if n := len(units); n == 0 || units[n-1].Unit != unit {
-				units = append(units, Waiting{unit, o.Modified})
-			} else if o.Modified.Before(units[n-1].Since) {
-				units[n-1].Since = o.Modified
+				units = append(units, Waiting{Unit: unit, Since: o.Modified})
+			}
+			w := &units[len(units)-1]
+			if w.seen++; o.Modified.Before(w.Since) {
+				w.Since = o.Modified
+			}
+			if err == nil {
+				w.Batches = w.seen * Shards / int(name.Random>>randomBits+1)
 			}
 			after = max(after, unit.Inbox("~"))
 		}

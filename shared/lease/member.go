@@ -205,9 +205,22 @@ func (s *Self) others(ctx context.Context) (Roster, error) {
 		}
 	}
 	listed = slices.DeleteFunc(listed, func(e objstore.Entry) bool { return e.Key == s.key })
-	gone := slices.DeleteFunc(slices.Clone(listed), func(e objstore.Entry) bool { return now.Sub(e.Modified) < forgotten })
-	_ = objstore.DeleteAll(ctx, s.store, objstore.KeysOf(gone)) // The next heartbeat tries again.
+	for _, e := range listed {
+		if now.Sub(e.Modified) >= forgotten {
+			s.forget(ctx, e.Key)
+		}
+	}
 	return alive(ctx, s.store, s.host, listed, now)
+}
+
+// forget deletes a member's record, unless a newer build wrote it. If that fails, the
+// next heartbeat tries again.
+func (s *Self) forget(ctx context.Context, key string) {
+	if o, err := s.store.Get(ctx, key); err == nil {
+		if _, err := decodeMember(key, o); !errors.Is(err, fault.Newer) {
+			_ = s.store.Delete(ctx, []string{key})
+		}
+	}
 }
 
 // Leave hands the member's units to the others at once.

@@ -83,7 +83,7 @@ func (m *Maintainer) Watch(ctx context.Context) (units []layout.Unit, err error)
 	stalled := map[layout.Unit]bool{}
 	for _, w := range waiting {
 		if m.Engines[w.Signal] != nil {
-			cause := m.stalled(w.Since)
+			cause := m.stalled(w.Since, w.Batches)
 			m.alarms.set(AlarmStall, w.Unit, cause)
 			units, stalled[w.Unit] = append(units, w.Unit), cause != ""
 		}
@@ -96,7 +96,14 @@ func (m *Maintainer) Watch(ctx context.Context) (units []layout.Unit, err error)
 	return units, nil
 }
 
-func (m *Maintainer) stalled(since time.Time) string {
+// stallBatches is a quarter of the requests that a query may make. At a high rate a
+// backlog gets there before it is old.
+const stallBatches = 5000
+
+func (m *Maintainer) stalled(since time.Time, batches int) string {
+	if batches >= stallBatches {
+		return fmt.Sprintf("about %d batches wait to be folded", batches)
+	}
 	if waited := m.Host.Now().Sub(since); waited > m.stall() {
 		return fmt.Sprintf("a batch has waited %s to be folded", waited.Round(time.Second))
 	}

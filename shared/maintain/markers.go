@@ -2,10 +2,12 @@ package maintain
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/siltdb/silt/shared/catalog"
+	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/inbox"
 	"github.com/siltdb/silt/shared/lease"
 	"github.com/siltdb/silt/shared/objstore"
@@ -37,8 +39,11 @@ func (c *collector) sweepMarkers(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		old := slices.DeleteFunc(slices.Clone(page), func(e objstore.Entry) bool { return now.Sub(e.Modified) <= inbox.MarkerLife })
-		if err := c.delete(ctx, objstore.KeysOf(old)); err != nil {
+		old, err := c.expiredMarkers(ctx, page, now)
+		if err == nil {
+			err = c.delete(ctx, old)
+		}
+		if err != nil {
 			return err
 		}
 		if left = left || len(old) < len(page); more {
@@ -58,4 +63,22 @@ func (c *collector) sweepMarkers(ctx context.Context) error {
 		tx.Head.GC.Markers, tx.Head.GC.MarkersAfter = next, after
 		return nil
 	})
+}
+
+// expiredMarkers reads the old ones among listed markers, to spare those that a newer
+// build wrote or that have been used again since the listing.
+func (c *collector) expiredMarkers(ctx context.Context, listed []objstore.Entry, now time.Time) ([]string, error) {
+	young := func(written time.Time) bool { return now.Sub(written) <= inbox.MarkerLife }
+	keys := objstore.KeysOf(slices.DeleteFunc(slices.Clone(listed), func(e objstore.Entry) bool { return young(e.Modified) }))
+	err := c.Host.Each(len(keys), batchReads, func(_, i int) error {
+		o, err := c.Store.Get(ctx, keys[i])
+		if passing(ctx, err) {
+			return err
+		}
+		if _, unknown := inbox.DecodeMarker(keys[i], o.Data); errors.Is(err, objstore.ErrNotFound) || young(o.Modified) || errors.Is(unknown, fault.Newer) {
+			keys[i] = ""
+		}
+		return nil
+	})
+	return slices.DeleteFunc(keys, func(key string) bool { return key == "" }), err
 }

@@ -75,3 +75,42 @@ func TestPlan(t *testing.T) {
 		})
 	}
 }
+
+// A day of folds at any pace, with a merge after each, and then late data.
+func TestByteIsWrittenAtMostSixTimes(t *testing.T) {
+	for _, period := range []time.Duration{2 * time.Second, 7500 * time.Millisecond, time.Minute} {
+		var (
+			live         []catalog.Segment
+			serial, most int
+		)
+		now := time.UnixMilli(0)
+		add := func(level int, size int64, events layout.Span, arrived int64) {
+			serial++
+			live = append(live, catalog.Segment{Run: fmt.Sprint(serial), Level: level, Size: size, Events: events, Arrived: arrived})
+			require.LessOrEqual(t, 2+level, 6)
+		}
+		merge := func() {
+			p := planner{now: now, effort: 7 * time.Minute}
+			for merges := p.plan(live); len(merges) > 0; merges = p.plan(live) {
+				all, level := run{events: layout.Never()}, 0
+				for _, r := range merges[0] {
+					live = slices.DeleteFunc(live, func(s catalog.Segment) bool { return s == r.segments[0] })
+					all.size, all.events, all.arrived, level = all.size+r.size, all.events.Union(r.events), max(all.arrived, r.arrived), max(level, r.level()+1)
+				}
+				add(level, all.size, all.events, all.arrived)
+			}
+			most = max(most, len(live))
+		}
+		for ; now.UnixMilli() < layout.Day; now = now.Add(period) {
+			add(0, period.Milliseconds()*10, layout.Span{Min: now.UnixMilli(), Max: now.UnixMilli()}, now.UnixMilli())
+			merge()
+		}
+		require.Less(t, most, 3*tierRuns+lastTierRuns+3)
+		for range 20 {
+			now = now.Add(3 * time.Hour)
+			merge()
+			add(0, 5<<20, layout.Span{}, now.UnixMilli())
+		}
+		require.Less(t, len(live), 12)
+	}
+}

@@ -37,8 +37,8 @@ type Rotation struct {
 	// Running is set in between, and Hurried if an operator asked for the rotation.
 	Running bool `json:"running,omitempty"`
 	Hurried bool `json:"hurried,omitempty"`
-	// Cursor is the last key that was read, and Checked counts them. Total is what the
-	// rotation before came to.
+	// Cursor is the last key that was read, and Checked counts them. Total is how many
+	// there are, once the rotation has met enough to be worth counting.
 	Cursor  string `json:"cursor,omitempty"`
 	Checked int    `json:"checked,omitempty"`
 	Total   int    `json:"total,omitempty"`
@@ -168,7 +168,7 @@ func (w *Worker) ScrubAll(ctx context.Context) error {
 }
 
 func (m *Maintainer) beginRotation(r *Rotation, hurried bool) {
-	*r = Rotation{Began: m.Host.Now(), Finished: r.Finished, Running: true, Hurried: hurried, Total: r.Total, Findings: r.Findings}
+	*r = Rotation{Began: m.Host.Now(), Finished: r.Finished, Running: true, Hurried: hurried, Findings: r.Findings}
 }
 
 // scrubber is one run of scrub on a unit.
@@ -207,8 +207,7 @@ func (s *scrubber) allowance() int {
 	if s.Hurried || elapsed > ScrubPeriod*3/4 {
 		return math.MaxInt
 	}
-	// Keys that the catalog does not name, such as markers, are known only as they come.
-	total := max(s.Total, len(s.live), s.Checked*9/8)
+	total := max(s.Total, len(s.live))
 	return max(int(float64(total)*elapsed.Hours()/(ScrubPeriod/2).Hours())-s.Checked, scrubRequests)
 }
 
@@ -221,7 +220,9 @@ func (s *scrubber) advance(ctx context.Context, slice time.Duration) (err error)
 				return err
 			}
 			if s.budget--; len(page) == 0 {
-				s.Running, s.Finished, s.Total = false, s.Host.Now(), s.Checked
+				s.Running, s.Finished = false, s.Host.Now()
+			} else if len(page) > scrubRequests && s.Total == 0 && !s.Hurried {
+				s.count(ctx)
 			}
 			continue
 		}
@@ -248,6 +249,19 @@ func (s *scrubber) advance(ctx context.Context, slice time.Duration) (err error)
 		s.scrubbed.Add(float64(len(objects)))
 	}
 	return nil
+}
+
+// count lists the rest of the unit, for a thousandth of what reading it costs. If it is
+// cut short the pace is too slow, until the rotation is late and has no budget.
+func (s *scrubber) count(ctx context.Context) {
+	s.Total = s.Checked
+	for after, spare := s.Cursor, host.Left(ctx)/2; host.Left(ctx) > spare; s.budget-- {
+		page, _ := s.list(ctx, after)
+		if len(page) == 0 {
+			return
+		}
+		s.Total, after = s.Total+len(page), page[len(page)-1].Key
+	}
 }
 
 // recheck looks again at earlier findings, so that passing and repaired ones clear.

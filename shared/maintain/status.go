@@ -109,7 +109,7 @@ func (m *Maintainer) unitStatus(ctx context.Context, t *tenant.Record, unit layo
 		}
 	}
 	if s.Backlog > 0 {
-		s.raise(AlarmStall, m.stalled(s.Oldest))
+		s.raise(AlarmStall, m.stalled(s.Oldest, s.Backlog))
 	}
 	return m.Catalog.View(ctx, unit, func(head *catalog.Head) error {
 		s.Segments = head.Segments.Len()

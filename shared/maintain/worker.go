@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/host"
 	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/lease"
@@ -74,6 +75,9 @@ func (m *Maintainer) Numbered(task string, number int) *Worker {
 
 // Invoke is one invocation of a numbered worker by the task's schedule.
 func (m *Maintainer) Invoke(ctx context.Context, task string, number int) error {
+	if left := host.Left(ctx); left < 5*releaseTime {
+		return fault.Invalid.Errorf("%s is too little time for maintenance; give the function a timeout of 15 minutes", left.Round(time.Second))
+	}
 	w := m.Numbered(task, number)
 	tick := map[string]func(context.Context) error{JobFold: w.FoldWhileBusy, JobCompact: w.CompactAll, JobScrub: w.ScrubAll}[task]
 	return w.Run(ctx, task, tick)
@@ -160,7 +164,7 @@ func (w *Worker) holding(ctx context.Context, roster lease.Roster, kind string, 
 // Forget clears what jobs have noted of a unit's damage, after a repair. Scrub begins a
 // new rotation, which finds again whatever is left.
 func (m *Maintainer) Forget(ctx context.Context, unit layout.Unit) error {
-	forget := func(note *Note) { note.Shunned, note.Failure, note.Scrub = nil, "", Rotation{Total: note.Scrub.Total} }
+	forget := func(note *Note) { note.Shunned, note.Failure, note.Scrub = nil, "", Rotation{} }
 	return errors.Join(m.amend(ctx, unit, JobCompact, forget), m.amend(ctx, unit, JobScrub, forget))
 }
 

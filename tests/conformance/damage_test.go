@@ -267,7 +267,7 @@ func TestScrubKeepsToABudgetAndFinishesInTime(t *testing.T) {
 			k.restart() // All that it knows is in the store.
 			requests = 0
 			require.NoError(t, k.Jobs.Invoke(t.Context(), maintain.JobScrub, 0))
-			require.Less(t, requests, objects/20)
+			require.Less(t, requests, objects/50)
 			require.Less(t, k.clock.Now().Sub(began), time.Duration(rotation)*maintain.ScrubPeriod)
 		}
 		require.Len(t, reads, objects)

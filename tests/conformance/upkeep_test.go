@@ -17,6 +17,7 @@ import (
 	"github.com/siltdb/silt/shared/app/maintainapp"
 	"github.com/siltdb/silt/shared/catalog"
 	"github.com/siltdb/silt/shared/host"
+	"github.com/siltdb/silt/shared/inbox"
 	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/maintain"
 	"github.com/siltdb/silt/shared/objstore"
@@ -283,6 +284,18 @@ func TestFailingTenantOrObjectHoldsUpNoOther(t *testing.T) {
 		require.True(t, k.alarm(alarm), alarm)
 	}
 	require.Contains(t, k.unitStatus().Alarms[maintain.AlarmMerge], bad)
+}
+
+func TestLargeBacklogAlarmsBeforeItIsOld(t *testing.T) {
+	k := startKept(t)
+	for _, batches := range []int{1500, 6000} {
+		for range batches {
+			k.put(k.Unit.Inbox(inbox.Name{ID: inbox.ID{Random: k.clock.Uint64()}}.String()), nil)
+		}
+		_, err := k.Jobs.Watch(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, batches > 5000, k.alarm(maintain.AlarmStall))
+	}
 }
 
 // On a machine so slow that the planned merge never ends in time, smaller ones do.

@@ -14,6 +14,7 @@ import (
 // Ninety days under the schedules alone, with every hazard. The world checks the size of
 // each HEAD.
 func TestNinetyDays(t *testing.T) {
+	t.Parallel()
 	const tick = 10 * time.Minute
 	retention := map[int]time.Duration{30: 10 * day, 45: 40 * day, 80: 5 * day, 86: 0}
 	total := eachSeed(t, 1, func(seed uint64) (*world, error) {

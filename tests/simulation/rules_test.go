@@ -153,6 +153,7 @@ func buildWithout(t *testing.T) (program string) {
 }
 
 func TestRemovalOfEachRuleIsCaught(t *testing.T) {
+	t.Parallel()
 	program := buildWithout(t)
 	run := func(t *testing.T, without string, seeds int) ([]byte, error) {
 		cmd := exec.CommandContext(t.Context(), program, "-test.failfast", "-test.cpu=1", "-test.run=^Test(EveryClockJumpsAhead|Simulation)$", fmt.Sprint("-seeds=", seeds))

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"testing"
 	"time"
@@ -24,6 +25,12 @@ var (
 )
 
 const operations = 1000
+
+// The heap is small and its garbage plentiful, so by default most time goes to collecting it.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(800)
+	m.Run()
+}
 
 // chaos starts random operations, mostly so close together that they race.
 func (w *world) chaos(n int) {

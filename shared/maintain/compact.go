@@ -44,7 +44,7 @@ func (m *Maintainer) Compact(ctx context.Context, unit layout.Unit, full bool) (
 		return result, err
 	}
 	defer release()
-	c := &compactor{Maintainer: m, unit: unit, full: full, effort: min(host.Left(ctx), LongestJob) / 2, shunned: map[string]time.Time{}}
+	c := &compactor{Maintainer: m, unit: unit, full: full, asked: true, effort: min(host.Left(ctx), LongestJob) / 2, shunned: map[string]time.Time{}}
 	failures := c.compact(ctx, host.Left(ctx))
 	c.result.Deleted, c.result.Halted, err = m.Collect(ctx, unit)
 	return c.result, cmp.Or(failures, err)
@@ -55,6 +55,8 @@ type compactor struct {
 	*Maintainer
 	unit layout.Unit
 	full bool
+	// asked is set if an operator is waiting for the result.
+	asked bool
 	// recent limits it to the days that HEAD itself has entries for. Those are the
 	// ones being written, and finding them costs the same however long the history.
 	recent bool
@@ -131,7 +133,7 @@ func (c *compactor) planAt(ctx context.Context, head *catalog.Head) ([][]run, er
 			usable = append(usable, r.segments...)
 		}
 	}
-	return planner{c.Host.Now(), head.Floor, c.full, c.effort}.plan(usable), nil
+	return planner{now: c.Host.Now(), floor: head.Floor, full: c.full, eager: c.asked, effort: c.effort}.plan(usable), nil
 }
 
 func (c *compactor) run(ctx context.Context, head *catalog.Head, merge []run) error {

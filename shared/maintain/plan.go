@@ -66,6 +66,8 @@ type planner struct {
 	floor int64
 	// full takes every day to its final shape: as few runs as merges can make.
 	full bool
+	// eager does not wait for late data to stop coming.
+	eager bool
 	// effort bounds one merge.
 	effort time.Duration
 }
@@ -109,7 +111,9 @@ func (p planner) planDay(day int64, runs []run) []run {
 	}
 	quiet := day + layout.Day
 	for _, r := range runs {
-		quiet = max(quiet, min(r.arrived, p.now.UnixMilli()))
+		if !p.eager {
+			quiet = max(quiet, min(r.arrived, p.now.UnixMilli()))
+		}
 	}
 	if p.now.Sub(time.UnixMilli(quiet)) > settling {
 		below := slices.DeleteFunc(slices.Clone(runs), func(r run) bool { return r.level() >= topLevel })

@@ -133,7 +133,7 @@ func (tx *Txn) RemoveSegments(ctx context.Context, segments []Segment) error {
 		span, names[s.Name] = span.Union(s.Events), true
 		tx.trash.Segments = append(tx.trash.Segments, s.Name)
 	}
-	rest, n, err := remove(ctx, tx, tx.Head.Segments, span, func(s Segment) bool { return names[s.Name] })
+	rest, n, err := remove(ctx, tx, tx.Head.Segments, span.Overlaps, func(s Segment) bool { return names[s.Name] })
 	if err == nil && n != len(segments) {
 		err = fmt.Errorf("%w: %d input segments are no longer live", ErrOvertaken, len(segments)-n)
 	}
@@ -160,6 +160,6 @@ func (tx *Txn) ForgetTrash(ctx context.Context, emptied []Trash) (err error) {
 	for _, t := range emptied {
 		span, entries[identity(t)] = span.With(t.Time), true
 	}
-	tx.Head.Trash, _, err = remove(ctx, tx, tx.Head.Trash, span, func(t Trash) bool { return entries[identity(t)] })
+	tx.Head.Trash, _, err = remove(ctx, tx, tx.Head.Trash, span.Overlaps, func(t Trash) bool { return entries[identity(t)] })
 	return err
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -31,6 +32,26 @@ func TestPackMakesFewPagesOfMany(t *testing.T) {
 	uncovered, _, err := f.Sort(ctx, unit, f.head(), batches)
 	require.NoError(t, err)
 	require.Empty(t, uncovered)
+}
+
+func TestLongHistoryExpiresInBoundedSteps(t *testing.T) {
+	const segments = 1000
+	f, ctx := setUp(t), t.Context()
+	for i := range int64(segments) { // A page each.
+		require.NoError(t, f.commit(add(Segment{Name: fmt.Sprint(i), Events: layout.Span{Min: i, Max: i}, Detail: strings.Repeat(".", rootWeight)})))
+	}
+	f.cache = nil
+	dropped := 0
+	for step := (Expired{More: true}); step.More; dropped += step.Segments {
+		before := f.backend.Usage().Requests[memstore.Get]
+		require.NoError(t, f.commit(func(tx *Txn) (err error) {
+			step, err = tx.Expire(ctx, segments-1)
+			return err
+		}))
+		require.LessOrEqual(t, f.backend.Usage().Requests[memstore.Get]-before, int64(1+expirePages))
+	}
+	require.Equal(t, segments-1, dropped)
+	require.Equal(t, []string{fmt.Sprint(segments - 1)}, f.live(layout.Always()))
 }
 
 func TestInventoryOfNewEpochsSkipsOldPages(t *testing.T) {

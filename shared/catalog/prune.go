@@ -6,35 +6,51 @@ import (
 	"github.com/siltdb/silt/shared/layout"
 )
 
-func (h *Head) expiredSpan() layout.Span { return layout.Span{Min: layout.MinTime, Max: h.Floor - 1} }
+// expirePages bounds the pages of each tree that one commit reads to expire what is in them.
+const expirePages = 256
 
 // Oldest returns the earliest time that the unit keeps anything for, or
 // layout.MaxTime.
 func (h *Head) Oldest() int64 { return min(h.Segments.Span().Min, h.Receipts.Span().Min) }
 
-// Expire raises the floor, if it is lower, and drops the segments and receipts that
-// lie wholly below it. It returns how many of each there were. A receipt may go only
-// then, when the floor has taken over the covering of its batches.
-func (tx *Txn) Expire(ctx context.Context, floor int64) (segments, receipts int, err error) {
+// Expired is what one commit dropped.
+type Expired struct {
+	Segments, Receipts int
+	// More is whether another commit may find more.
+	More bool
+}
+
+// Expire raises the floor, if it is lower, and drops segments and receipts that lie
+// wholly below it. A receipt may go only then, when the floor has taken over the
+// covering of its batches.
+func (tx *Txn) Expire(ctx context.Context, floor int64) (e Expired, err error) {
 	h := &tx.Head
 	h.Floor = max(h.Floor, floor)
-	h.Segments, segments, err = remove(ctx, tx, h.Segments, h.expiredSpan(), func(s Segment) bool {
+	pages := 0
+	below := func(s layout.Span) bool {
+		if s.Min < h.Floor {
+			pages++
+		}
+		return s.Min < h.Floor && pages <= expirePages
+	}
+	h.Segments, e.Segments, err = remove(ctx, tx, h.Segments, below, func(s Segment) bool {
 		expired := s.Events.Max < h.Floor
 		if expired {
 			tx.trash.Segments = append(tx.trash.Segments, s.Name)
 		}
 		return expired
 	})
-	if err == nil {
-		h.Receipts, receipts, err = remove(ctx, tx, h.Receipts, h.expiredSpan(), func(r Receipt) bool { return r.Newest < h.Floor })
+	if e.More, pages = pages > expirePages && e.Segments > 0, 0; err == nil {
+		h.Receipts, e.Receipts, err = remove(ctx, tx, h.Receipts, below, func(r Receipt) bool { return r.Newest < h.Floor })
 	}
-	return segments, receipts, err
+	e.More = e.More || pages > expirePages && e.Receipts > 0
+	return e, err
 }
 
 // HasExpired reports whether Expire would drop anything at head's own floor.
 func (c *Catalog) HasExpired(ctx context.Context, unit layout.Unit, head *Head) (bool, error) {
-	segments, receipts, err := c.begin(unit, head, head.Epoch).Expire(ctx, head.Floor)
-	return segments+receipts > 0, err
+	e, err := c.begin(unit, head, head.Epoch).Expire(ctx, head.Floor)
+	return e.Segments+e.Receipts > 0, err
 }
 
 // Dropped is the pages that DropPages found, by tree.

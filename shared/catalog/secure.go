@@ -30,7 +30,7 @@ func (c *Catalog) Secure(ctx context.Context, unit layout.Unit, head *Head) erro
 		case errors.Is(err, fault.Newer):
 			return nil, err
 		case err == nil && saved.Generation > head.Generation:
-			return nil, fmt.Errorf("%w: HEAD has been rebuilt", ErrOvertaken)
+			return nil, fault.Unavailable.Errorf("%s is being rebuilt; if `silt repair` has stopped, run it again", unit.Catalog(HeadName))
 		case err == nil && saved.After(head):
 			return old.Data, nil
 		}
@@ -44,9 +44,13 @@ func (h *Head) After(other *Head) bool {
 }
 
 // Rebuild replaces a HEAD that is lost, damaged or out of date by base, with a
-// change. broken is the ETag that HEAD was found with, or empty. Every job that
-// began before is fenced off, even one that wrote in the epoch newest.
-func (c *Catalog) Rebuild(ctx context.Context, unit layout.Unit, broken string, base *Head, newest uint64, change func(*Txn) error) error {
+// change. Every job that began before is fenced off, even one that wrote in the epoch
+// newest.
+//
+// saved is the ETag, if any, that HEAD's copy had before the unit was examined. The copy
+// is replaced first, and only if it has not changed. So nothing has been deleted since
+// then on the strength of the old HEAD, and nothing will be.
+func (c *Catalog) Rebuild(ctx context.Context, unit layout.Unit, saved string, base *Head, newest uint64, change func(*Txn) error) error {
 	tx := c.begin(unit, base, max(base.Epoch, newest)+2)
 	// Both come from the clock, since the lost HEAD's may have been higher than base's.
 	now := uint64(c.host.Now().UnixMilli())
@@ -56,16 +60,22 @@ func (c *Catalog) Rebuild(ctx context.Context, unit layout.Unit, broken string, 
 	if err != nil {
 		return err
 	}
-	err = objstore.Update(ctx, c.store, c.host, unit.Catalog(HeadName), func(old objstore.Object) ([]byte, error) {
-		if old.ETag != broken && !bytes.Equal(old.Data, next) {
-			return nil, fmt.Errorf("%w: HEAD has changed since it was examined", ErrOvertaken)
+	err = objstore.Update(ctx, c.store, c.host, unit.Catalog(CopyName), func(old objstore.Object) ([]byte, error) {
+		if old.ETag != saved && !bytes.Equal(old.Data, next) {
+			return nil, fmt.Errorf("%w: maintenance has changed %s since the plan was made; stop it, and repair again", ErrOvertaken, unit)
 		}
 		return next, nil
 	})
 	if err != nil {
 		return err
 	}
-	return c.Secure(ctx, unit, &tx.Head)
+	key := unit.Catalog(HeadName)
+	return objstore.Update(ctx, c.store, c.host, key, func(old objstore.Object) ([]byte, error) {
+		if head, err := DecodeHead(key, old.Data); err == nil && (head.Generation >= tx.Head.Generation || head.Deleted) {
+			return old.Data, nil // Ours has landed, or something later has.
+		}
+		return next, nil
+	})
 }
 
 // Install makes head the unit's HEAD, whatever was there. It is for a store that no

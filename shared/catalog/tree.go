@@ -134,19 +134,20 @@ func find[T item](ctx context.Context, c *Catalog, unit layout.Unit, root Tree[T
 	}
 }
 
-// remove returns node without the items within span that match, and how many
-// those were. What is left of a page that held one moves up into node, so small
+// remove returns node without the items that match, in the pages whose spans are
+// wanted, and how many those were.
+// What is left of a page that held one moves up into node, so small
 // pages merge when the root is next balanced.
-func remove[T item](ctx context.Context, tx *Txn, node Tree[T], span layout.Span, match func(T) bool) (Tree[T], int, error) {
+func remove[T item](ctx context.Context, tx *Txn, node Tree[T], wanted func(layout.Span) bool, match func(T) bool) (Tree[T], int, error) {
 	rest := Tree[T]{Items: slices.DeleteFunc(slices.Clone(node.Items), match)}
 	removed := len(node.Items) - len(rest.Items)
 	for _, p := range node.Pages {
 		n := 0
 		var page Tree[T]
-		if p.Span.Overlaps(span) {
+		if wanted(p.Span) {
 			var err error
 			if page, err = readPage[T](ctx, tx.catalog, tx.unit, p); err == nil {
-				page, n, err = remove(ctx, tx, page, span, match)
+				page, n, err = remove(ctx, tx, page, wanted, match)
 			}
 			if err != nil {
 				return rest, 0, err

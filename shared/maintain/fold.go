@@ -25,13 +25,16 @@ const (
 	waveBatches = 512
 	waveBytes   = 4 << 20
 	batchReads  = 64
+	// namedBatches bounds the unreadable batches that one fold reports: a lost permission
+	// makes them all so.
+	namedBatches = 20
 )
 
 // FoldResult is what folding did.
 type FoldResult struct {
 	Batches  int `json:"batches"`
 	Segments int `json:"segments"`
-	// Unreadable names the batches that were passed over, with the cause.
+	// Unreadable names the first batches that were passed over, with the cause.
 	Unreadable []string `json:"unreadable,omitempty"`
 	// More is whether batches that were there at the start are still unfolded.
 	More bool `json:"-"`
@@ -111,6 +114,7 @@ func (f *folder) step(ctx context.Context) error {
 		f.pending = uncovered
 		var out output
 		taken, err := f.feed(ctx, uncovered[:min(len(uncovered), foldBatches)], out.sink(ctx, f.Maintainer, f.unit, head, 0))
+		f.pending = slices.DeleteFunc(slices.Clone(f.pending), func(e inbox.Entry) bool { return f.skip[e.Key] })
 		if err != nil || len(taken) == 0 {
 			return err
 		}
@@ -209,8 +213,8 @@ func (f *folder) fetch(ctx context.Context, entries []inbox.Entry) ([]fetched, e
 
 func (f *folder) passOver(b *inbox.Batch) {
 	f.skip[b.Key] = true
-	f.pending = slices.DeleteFunc(slices.Clone(f.pending), func(e inbox.Entry) bool { return e.Key == b.Key })
-	f.result.Unreadable = append(f.result.Unreadable, b.Err.Error())
-	f.unreadable.Inc()
-	f.Log.Error("fold passed over an unreadable batch; queries that need it will fail", "key", b.Key, "cause", b.Err)
+	if f.unreadable.Inc(); len(f.skip) <= namedBatches {
+		f.result.Unreadable = append(f.result.Unreadable, b.Err.Error())
+		f.Log.Error("fold passed over an unreadable batch; queries that need it will fail", "key", b.Key, "cause", b.Err)
+	}
 }

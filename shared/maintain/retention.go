@@ -26,6 +26,7 @@ const (
 // nextFloor returns where the floor may rise to now. It stays while there is nothing
 // to expire, which keeps an idle unit free.
 func nextFloor(r tenant.Retention, head *catalog.Head, now time.Time) int64 {
+	r.Floor = max(r.Floor, head.Floor) // A restored record may be older than its HEAD.
 	oldest, target := max(r.Floor, head.Oldest()), r.Target(now)
 	if target <= oldest || now.Sub(time.UnixMilli(r.Raised)).Abs() < nearly(floorRest) {
 		return r.Floor
@@ -73,14 +74,18 @@ func (m *Maintainer) Retain(ctx context.Context, t *tenant.Record, signal layout
 	if t.Settled(stored) {
 		floor = r.Floor
 	}
-	head, err = m.Catalog.Commit(ctx, unit, head.Epoch, func(tx *catalog.Txn) (err error) {
-		dropped, _, err = tx.Expire(ctx, floor)
-		return err
-	})
-	if err != nil {
-		return 0, unlessOvertaken(err)
+	for pace, more := m.newPace(), true; more; more = more && pace.another(ctx, 0) {
+		var step catalog.Expired
+		head, err = m.Catalog.Commit(ctx, unit, head.Epoch, func(tx *catalog.Txn) (err error) {
+			step, err = tx.Expire(ctx, floor)
+			return err
+		})
+		if err != nil {
+			return dropped, unlessOvertaken(err)
+		}
+		dropped, more = dropped+step.Segments, step.More
+		m.expired.Add(float64(step.Segments))
 	}
-	m.expired.Add(float64(dropped))
 	// Either clock alone may be wrong, and only one that is ahead does harm.
 	now := time.UnixMilli(min(m.Host.Now().UnixMilli(), stored.UnixMilli()))
 	if nextFloor(r, head, now) > r.Floor {

@@ -134,7 +134,7 @@ func (r *foldRound) fold(ctx context.Context, members lease.Roster, unit layout.
 	err := r.leased(ctx, members, JobFold, unit, func(ctx context.Context, hold *lease.Hold, note *Note) (err error) {
 		// The store's clock may count only seconds.
 		gathered := min(max(hold.Since.Sub(note.Began), time.Second), r.Period())
-		if result, err = r.Maintainer.fold(ctx, unit, r.Period()/4); result.More {
+		if result, err = r.Maintainer.fold(ctx, unit, r.Period()/4); result.More && result.Batches > 0 {
 			again = 0
 		} else if time.Duration(result.Batches)*time.Minute > BusyBatches*gathered {
 			again = max(gathered*gatherBatches/time.Duration(result.Batches), time.Second)

@@ -239,6 +239,25 @@ func TestRepairRebuildsAWholeCatalog(t *testing.T) {
 	require.EqualValues(t, len(want), rows, "neither replaced segments nor folded batches count again")
 }
 
+func TestRebuildYieldsToAFoldThatItHasNotSeen(t *testing.T) {
+	k := startKept(t)
+	want := k.furnish()
+	repairer := &repair.Repairer{Maintainer: k.direct(), Rebuild: k.Unit}
+	k.store.Behave(memstore.Behavior{Before: func(op memstore.Op, key string) error {
+		if op == memstore.List && key == k.Unit.Inbox("") { // The segments have been listed.
+			k.store.Behave(memstore.Behavior{})
+			require.NoError(t, k.Admin("fold"))
+		}
+		return nil
+	}})
+	for _, outcome := range []error{catalog.ErrOvertaken, nil} {
+		plan, err := repairer.Plan(t.Context(), tenant.Default)
+		require.NoError(t, err)
+		require.ErrorIs(t, plan.Apply(t.Context()), outcome)
+		require.Equal(t, want, k.values())
+	}
+}
+
 // crowd adds objects to the unit, as keyed writes do.
 func (k kept) crowd(n int) []string {
 	k.ok(k.Write(one("m", 1), "Idempotency-Key", "key"))

@@ -62,7 +62,7 @@ func rules() []rule {
 		{"fold leaves an unreadable batch", "maintain/fold.go", []string{
 			"f.passOver(b)", "taken = append(taken, b.Entry)"}, lost},
 		{"receipts last until the floor", "catalog/prune.go", []string{
-			"h.expiredSpan(), func(r Receipt) bool { return r.Newest < h.Floor }", "layout.Always(), func(Receipt) bool { return true }"}, doubled},
+			"return r.Newest < h.Floor", "return true"}, doubled},
 		{"HEAD changes by compare-and-swap", "catalog/commit.go", []string{
 			"c.store.Swap(ctx, unit.Catalog(HeadName), next, current.etag)", "objstore.Put(ctx, c.store, c.host, unit.Catalog(HeadName), next)"},
 			lost + "|" + gone + "|" + doubled + "|fallen|newer than HEAD"},

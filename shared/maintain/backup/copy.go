@@ -55,9 +55,13 @@ func (c *copier) copyAll(ctx context.Context) error {
 				failed = errors.Join(failed, fmt.Errorf("%s of %s: %w", signal, t.Name, err))
 			}
 		}
-		// The record comes last, so that its floors are no lower than the HEADs'.
+		// The record comes last, so that a tenant that has one has all its HEADs, and
+		// floors no lower than theirs.
 		key := layout.TenantRoot + t.Name
-		failures = errors.Join(failures, failed, c.copyObject(ctx, key))
+		if failed == nil {
+			failed = c.copyObject(ctx, key)
+		}
+		failures = errors.Join(failures, failed)
 		wanted[key], wanted[t.ID] = true, true
 	}
 	if failures != nil {

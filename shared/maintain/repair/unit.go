@@ -29,6 +29,8 @@ type mender struct {
 	unit layout.Unit
 	// title names the unit for the operator.
 	title string
+	// saved is HEAD's copy, as it was before anything else was read.
+	saved objstore.Object
 	// segments and batches are the sound ones, and newest is the latest epoch of any.
 	segments []maintain.Segment
 	batches  []inbox.Entry
@@ -38,6 +40,7 @@ type mender struct {
 
 func (r *Repairer) planUnit(ctx context.Context, p *Plan, t *tenant.Record, signal layout.Signal) error {
 	m := &mender{Repairer: r, plan: p, unit: t.Unit(signal), title: fmt.Sprintf("the %s of tenant %s", signal, t.Name)}
+	m.saved, _ = r.Store.Get(ctx, m.unit.Catalog(catalog.CopyName)) // Verify says what is wrong with it.
 	findings, err := r.Verify(ctx, m.unit, m.note)
 	if err == nil {
 		m.broken, err = p.broken(findings)
@@ -130,15 +133,14 @@ func (m *mender) commit(ctx context.Context, head *catalog.Head, change func(*ca
 func (m *mender) planHead(ctx context.Context, floor int64) error {
 	key, copyKey := m.unit.Catalog(catalog.HeadName), m.unit.Catalog(catalog.CopyName)
 	old, err := objstore.Find(ctx, m.Store, key)
-	saved, copyErr := objstore.Find(ctx, m.Store, copyKey)
-	if err := errors.Join(err, copyErr); err != nil {
+	if err != nil {
 		return err
 	}
 	if old.ETag != "" {
 		m.keepAside(m.plan, maintain.Finding{Key: key, Kind: maintain.Damaged})
 	}
 	change := func(context.Context, *catalog.Txn) error { return nil }
-	base, copyErr := catalog.DecodeHead(copyKey, saved.Data)
+	base, copyErr := catalog.DecodeHead(copyKey, m.saved.Data)
 	if copyErr == nil && m.unit != m.Rebuild {
 		m.plan.step("rebuild %s from its copy; with the inbox, that has every acknowledged write", key)
 	} else {
@@ -158,10 +160,7 @@ func (m *mender) planHead(ctx context.Context, floor int64) error {
 		}
 	}
 	m.plan.then(func(ctx context.Context) error {
-		if now, err := objstore.Find(ctx, m.Store, copyKey); err != nil || now.ETag != saved.ETag {
-			return errors.Join(err, fmt.Errorf("%s has changed since the plan was made; repair again", copyKey))
-		}
-		return m.Catalog.Rebuild(ctx, m.unit, old.ETag, base, m.newest, func(tx *catalog.Txn) error {
+		return m.Catalog.Rebuild(ctx, m.unit, m.saved.ETag, base, m.newest, func(tx *catalog.Txn) error {
 			tx.Head.GC.Halt = haltCause
 			return change(ctx, tx)
 		})

@@ -140,7 +140,7 @@ func (w *world) behave(faults memstore.Faults) {
 
 func (w *world) violated(format string, args ...any) {
 	if w.violation == nil {
-		w.violation = fmt.Errorf("at %s: %s", w.Now().Sub(epoch), fmt.Sprintf(format, args...))
+		w.violation = fmt.Errorf("at %s: %s", w.Now().Sub(epoch), strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "; "))
 	}
 }
 

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"slices"
 
 	"github.com/siltdb/silt/shared/layout"
 )
@@ -42,6 +43,23 @@ func (tx *Txn) Pack(ctx context.Context) (err error) {
 	if tx.Head.Segments, err = pack(ctx, tx, tx.Head.Segments); err == nil {
 		tx.Head.Receipts, err = pack(ctx, tx, tx.Head.Receipts)
 	}
+	return err
+}
+
+// shelfWeight is the least weight of receipts that is worth a page of its own.
+const shelfWeight = 1 << 10
+
+// Shelvable reports whether Shelve has anything to do.
+func (h *Head) Shelvable() bool { return Tree[Receipt]{Items: h.Receipts.Items}.Size() >= shelfWeight }
+
+// Shelve moves the receipts in HEAD to a page. At rest nobody needs them, and there
+// they are stored twice and read by every query.
+func (tx *Txn) Shelve() error {
+	if !tx.Head.Shelvable() {
+		return nil
+	}
+	p, err := stagePage(tx, Tree[Receipt]{Items: tx.Head.Receipts.Items}, 0)
+	tx.Head.Receipts = Tree[Receipt]{Pages: append(slices.Clip(tx.Head.Receipts.Pages), p)}
 	return err
 }
 

@@ -97,6 +97,9 @@ func (c *collector) emptyTrash(ctx context.Context) (err error) {
 			return c.commit(ctx, func(tx *catalog.Txn) error { return tx.ForgetTrash(ctx, expired) })
 		})
 	}
+	if err == nil && c.count > 0 { // So that the copy does not go on listing what has gone.
+		err = c.Catalog.Secure(ctx, c.unit, c.head)
+	}
 	return err
 }
 

@@ -206,6 +206,9 @@ func (c *compactor) replaced(ctx context.Context, inputs []catalog.Segment) (rep
 
 // pack merges the catalog's own small pages.
 func (c *compactor) pack(ctx context.Context, head *catalog.Head) (err error) {
+	if c.full && head.Shelvable() {
+		head, err = c.Catalog.Commit(ctx, c.unit, head.Epoch, (*catalog.Txn).Shelve)
+	}
 	for pace := c.newPace(); err == nil && head.Loose() && pace.another(ctx, 0); {
 		head, err = c.Catalog.Commit(ctx, c.unit, head.Epoch, func(tx *catalog.Txn) error { return tx.Pack(ctx) })
 	}

@@ -166,6 +166,20 @@ func TestFullMergeDeletesWhatItReplaced(t *testing.T) {
 	require.Empty(t, s.keys(layout.InboxRoot))
 }
 
+func TestFinalShapeKeepsReceiptsOnce(t *testing.T) {
+	s := start(t)
+	for i := range 500 {
+		if s.floats("m", 1); i%20 == 0 {
+			require.NoError(t, s.Admin("fold"))
+		}
+	}
+	require.NoError(t, mergeAll(s))
+	for _, key := range s.keys(s.Unit.Catalog("HEAD")) {
+		data, _ := s.store.Peek(key)
+		require.Less(t, len(data), 1000, key)
+	}
+}
+
 func TestSmallWriteOverManyDaysStaysFewSegments(t *testing.T) {
 	s := start(t)
 	samples := []prompb.Sample{{Timestamp: layout.MaxTime, Value: 1}}

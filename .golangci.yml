@@ -33,6 +33,10 @@ linters:
             - {pkg: github.com/grafana/loki, desc: under the AGPL}
             - {pkg: github.com/grafana/mimir, desc: under the AGPL}
             - {pkg: github.com/grafana/tempo, desc: under the AGPL}
+        cgo:
+          files: ["!**/shared/query/duck/**", "!$test"]
+          deny:
+            - {pkg: github.com/duckdb, desc: only package duck imports it}
         api:
           files: ["**/shared/api/**"]
           deny:
@@ -43,7 +47,7 @@ linters:
             - *app
             - &api {pkg: github.com/siltdb/silt/shared/api, desc: a higher layer}
         engines:
-          files: ["**/shared/metrics/**"]
+          files: ["**/shared/metrics/**", "**/shared/events/**"]
           deny:
             - *app
             - *api
@@ -51,7 +55,7 @@ linters:
             - &query {pkg: github.com/siltdb/silt/shared/query, desc: a higher layer}
             - &maintain {pkg: github.com/siltdb/silt/shared/maintain, desc: a higher layer}
         protocol:
-          files: ["**/shared/snapshot/**", "**/shared/catalog/**", "**/shared/inbox/**", "**/shared/tenant/**"]
+          files: ["**/shared/snapshot/**", "**/shared/catalog/**", "**/shared/inbox/**", "**/shared/tenant/**", "**/shared/lease/**"]
           deny:
             - *app
             - *api
@@ -59,6 +63,7 @@ linters:
             - *query
             - *maintain
             - &metrics {pkg: github.com/siltdb/silt/shared/metrics, desc: a higher layer}
+            - &events {pkg: github.com/siltdb/silt/shared/events, desc: a higher layer}
         base:
           files:
             - "**/shared/objstore/**"
@@ -75,6 +80,8 @@ linters:
             - *query
             - *maintain
             - *metrics
+            - *events
+            - {pkg: github.com/siltdb/silt/shared/lease, desc: a higher layer}
             - {pkg: github.com/siltdb/silt/shared/snapshot, desc: a higher layer}
             - {pkg: github.com/siltdb/silt/shared/catalog, desc: a higher layer}
             - {pkg: github.com/siltdb/silt/shared/inbox, desc: a higher layer}

@@ -1,7 +1,8 @@
-# `make build`, `run` and `test` need only Go. docs/development.md has the rest.
+# `make build`, `run` and `test` need only Go and a C compiler. docs/development.md has the rest.
 
 TOOLS := $(CURDIR)/.tools/bin
 FUNCTIONS := ingest query fold compact scrub
+BOOTSTRAP := -tags lambda.norpc,netgo,osusergo
 FUZZTIME ?= 10s
 
 export PATH := $(TOOLS):$(PATH)
@@ -16,11 +17,13 @@ build:
 run: build
 	bin/silt serve
 
-# Static Lambda bootstraps. GOARCH chooses the architecture.
+# Static Lambda bootstraps. GOARCH chooses the architecture. query links DuckDB, so
+# for another system than this one it needs a cross compiler in CC.
 functions:
-	for f in $(FUNCTIONS); do \
-		GOOS=linux CGO_ENABLED=0 go build -trimpath -tags lambda.norpc -ldflags '-s -w' -o bin/$$f/bootstrap ./functions/$$f || exit; \
+	for f in $(filter-out query,$(FUNCTIONS)); do \
+		GOOS=linux go build $(BOOTSTRAP) -ldflags '-s -w' -o bin/$$f/bootstrap ./functions/$$f || exit; \
 	done
+	GOOS=linux CGO_ENABLED=1 go build $(BOOTSTRAP) -ldflags '-s -w -linkmode external -extldflags -static' -o bin/query/bootstrap ./functions/query
 
 test:
 	go test ./...
@@ -37,10 +40,10 @@ lint:
 
 fuzz:
 	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' shared | while IFS=: read -r file name; do \
-		go test -run '^$$' -fuzz "^$${name#func }$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")" || exit; \
+		go test -run '^$$' -fuzz "^$${name#func }$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x "./$$(dirname "$$file")" || exit; \
 	done
 
-bench: build $(TOOLS)/prometheus $(TOOLS)/victoria-metrics
+bench: build $(TOOLS)/prometheus $(TOOLS)/victoria-metrics $(TOOLS)/victoria-logs
 	go run ./tests/bench $(ARGS)
 
 # Each tool is pinned in a module of its own, apart from silt's dependencies.

@@ -24,10 +24,12 @@ type Settings struct {
 	Features     []string
 	// Memory is what the process may use, in bytes.
 	Memory int64
+	// Spill is the bytes of disk that SQL may use.
+	Spill int64
 	// Token is the operator's. It has no flag, which other users could see.
 	Token string
 
-	memory string
+	memory, spill string
 }
 
 // Flags declares the settings, with their defaults.
@@ -36,6 +38,7 @@ func (s *Settings) Flags(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.GCDelay, "gc-delay", time.Hour, "how long replaced objects stay for running queries")
 	flags.DurationVar(&s.QueryTimeout, "query-timeout", 2*time.Minute, "the longest that a query may run")
 	flags.StringVar(&s.memory, "memory", "", "memory to stay within, such as 2GiB (default: Lambda's size, the cgroup's limit or what is available)")
+	flags.StringVar(&s.spill, "spill", "", "disk in TMPDIR for SQL's sorts, joins and aggregations, such as 10GiB (default: half of what is free)")
 	flags.StringSliceVar(&s.Features, "enable-feature", nil, "experimental PromQL features, named as in Prometheus")
 }
 
@@ -79,7 +82,12 @@ func (s *Settings) Resolve(flags *pflag.FlagSet, getenv func(string) string, log
 	} else if s.Memory, err = units.ParseStrictBytes(s.memory); err != nil || s.Memory < minMemory {
 		return fault.Invalid.Errorf("%s is %q; give a size of at least 128MiB, such as 2GiB", sources["memory"], s.memory)
 	}
-	s.memory = Bytes(s.Memory)
+	if s.spill == "" {
+		s.Spill, sources["spill"] = host.FreeSpace(os.TempDir())/2, "half of the free space in "+os.TempDir()
+	} else if s.Spill, err = units.ParseStrictBytes(s.spill); err != nil || s.Spill < 0 {
+		return fault.Invalid.Errorf("%s is %q; give a size, such as 10GiB or 0", sources["spill"], s.spill)
+	}
+	s.memory, s.spill = Bytes(s.Memory), Bytes(s.Spill)
 	if s.GCDelay < 0 {
 		return fault.Invalid.Errorf("%s must not be negative", sources["gc-delay"])
 	}

@@ -18,11 +18,18 @@ type Limits struct {
 // Account is what one query has used. A nil Account has no limits and records
 // nothing. Charges may be made concurrently; Enter and Report may not.
 type Account struct {
+	*shared
+	// parent is set in a part of an account.
+	parent *Account
+	memory atomic.Int64
+}
+
+// shared is what an account and its parts have in common.
+type shared struct {
 	limits Limits
 	pool   *Pool
 
-	memory, requests, bytes atomic.Int64
-	peak                    int64
+	peak, requests, bytes atomic.Int64
 
 	phases []Phase
 	since  time.Time
@@ -50,7 +57,7 @@ type contextKey struct{}
 // Open starts an account that draws on pool, and returns a context that carries
 // it. Call done when the reply has been sent. The time limit is the caller's to set.
 func Open(ctx context.Context, pool *Pool, limits Limits) (_ context.Context, done func()) {
-	a := &Account{limits: limits, pool: pool, phases: make([]Phase, 0, 8)}
+	a := &Account{shared: &shared{limits: limits, pool: pool, phases: make([]Phase, 0, 8)}}
 	return context.WithValue(ctx, contextKey{}, a), a.Reset
 }
 
@@ -73,28 +80,68 @@ func (a *Account) Hold(n int) error {
 	if a == nil {
 		return nil
 	}
+	if a.parent != nil {
+		err := a.parent.Hold(n)
+		if err == nil {
+			a.memory.Add(int64(n))
+		}
+		return err
+	}
 	if a.memory.Load()+int64(n) > a.limits.Memory {
 		return a.OverMemory()
 	}
 	if err := a.pool.Take(int64(n)); err != nil {
 		return err
 	}
-	a.memory.Add(int64(n))
-	return nil
+	for held := a.memory.Add(int64(n)); ; {
+		if peak := a.peak.Load(); peak >= held || a.peak.CompareAndSwap(peak, held) {
+			return nil
+		}
+	}
+}
+
+// Held returns the memory that is charged now.
+func (a *Account) Held() int64 {
+	if a == nil {
+		return 0
+	}
+	return a.memory.Load()
+}
+
+// Release returns n bytes that Hold charged, before the query ends.
+func (a *Account) Release(n int) {
+	if a == nil {
+		return
+	}
+	a.memory.Add(-int64(n))
+	if a.parent != nil {
+		a.parent.Release(n)
+	} else {
+		a.pool.Give(int64(n))
+	}
+}
+
+// Part returns a context whose account charges that of ctx, but whose Reset returns
+// only what was charged through it. Call done to return that.
+func Part(ctx context.Context) (_ context.Context, done func()) {
+	parent := From(ctx)
+	if parent == nil {
+		return ctx, func() {}
+	}
+	a := &Account{shared: parent.shared, parent: parent}
+	return context.WithValue(ctx, contextKey{}, a), a.Reset
 }
 
 // OverMemory returns the refusal of a query that needs too much memory.
 func (a *Account) OverMemory() error {
 	return fault.Refused.Errorf("the query needs more than its %d MiB of memory; "+
-		"select fewer series, a shorter range or a longer step, or raise --memory", a.Limits().Memory>>20)
+		"select less data, a shorter range or a longer step, or raise --memory", a.Limits().Memory>>20)
 }
 
 // Reset returns the memory held, when an attempt is abandoned or the query ends.
 func (a *Account) Reset() {
 	if a != nil {
-		held := a.memory.Swap(0)
-		a.peak = max(a.peak, held)
-		a.pool.Give(held)
+		a.Release(int(a.memory.Load()))
 	}
 }
 
@@ -138,7 +185,7 @@ func (a *Account) Enter(name string) {
 }
 
 func (a *Account) total() Report {
-	r := Report{Phases: a.phases, MemoryBytes: max(a.peak, a.memory.Load())}
+	r := Report{Phases: a.phases, MemoryBytes: a.peak.Load()}
 	for _, p := range a.phases {
 		r.Requests += p.Requests
 		r.Bytes += p.Bytes

@@ -20,6 +20,8 @@ const (
 	Unauthenticated Kind = "unauthenticated"
 	TooLarge        Kind = "too large"
 	Unsupported     Kind = "unsupported"
+	// Unacceptable is a request for a form of reply that there is not.
+	Unacceptable Kind = "unacceptable"
 	// Refused is a well-formed request that cannot be carried out as asked,
 	// such as a query over its budget.
 	Refused Kind = "refused"

@@ -14,7 +14,6 @@ import (
 	"github.com/siltdb/silt/shared/host"
 	"github.com/siltdb/silt/shared/inbox"
 	"github.com/siltdb/silt/shared/layout"
-	"github.com/siltdb/silt/shared/metrics/batch"
 	"github.com/siltdb/silt/shared/tenant"
 )
 
@@ -24,8 +23,8 @@ const (
 	maxPooled = 8 << 20
 )
 
-// Request is one write of metrics.
-type Request struct {
+// Request is one write, which B encodes.
+type Request[B any] struct {
 	Tenant *tenant.Record
 	// Key is the idempotency key, if there is one.
 	Key string
@@ -33,22 +32,16 @@ type Request struct {
 	Format string
 	Body   []byte
 	// Decode must depend on nothing but its arguments. It may be called twice.
-	Decode func(body []byte, b *batch.Builder) error
-}
-
-// Result is what became of a request.
-type Result struct {
-	batch.Counts
-	// Token is the batch's name, or empty if there was nothing to store.
-	Token string
+	Decode func(body []byte, b *B) error
 }
 
 // Service is safe for concurrent use.
 type Service struct {
-	writer           *inbox.Writer
-	host             host.Host
-	builders         sync.Pool
-	stored, rejected prometheus.Counter
+	writer                        *inbox.Writer
+	host                          host.Host
+	metricBuilders, eventBuilders sync.Pool
+	stored, rejected              prometheus.Counter
+	records                       *prometheus.CounterVec
 }
 
 // New returns a Service.
@@ -57,54 +50,53 @@ func New(writer *inbox.Writer, h host.Host, reg prometheus.Registerer) *Service 
 		Name: "silt_ingest_samples_total", Help: "Samples and exemplars in acknowledged requests.",
 	}, []string{"outcome"})
 	return &Service{
-		writer: writer, host: h, builders: sync.Pool{New: func() any { return new(batch.Builder) }},
-		stored: samples.WithLabelValues("stored"), rejected: samples.WithLabelValues("rejected"),
+		writer: writer, host: h, stored: samples.WithLabelValues("stored"), rejected: samples.WithLabelValues("rejected"),
+		records: promauto.With(reg).NewCounterVec(prometheus.CounterOpts{
+			Name: "silt_ingest_records_total", Help: "Logs and spans in acknowledged requests.",
+		}, []string{"signal", "outcome"}),
 	}
 }
 
-// Metrics stores what is valid of a request. After an error of the request's own
-// making, nothing is stored.
-func (s *Service) Metrics(ctx context.Context, req Request) (Result, error) {
-	b := s.builders.Get().(*batch.Builder)
-	defer func() {
-		if b.Size() <= maxPooled {
-			s.builders.Put(b)
-		}
-	}()
-	name, err := s.write(ctx, req, func(terms inbox.Terms) (inbox.Part, error) {
-		b.Reset(terms)
-		if err := req.Decode(req.Body, b); err != nil {
-			return inbox.Part{}, err
-		}
-		return b.Finish()
-	})
-	if err != nil {
-		return Result{}, err
-	}
-	s.stored.Add(float64(b.Floats + b.Histograms + b.Exemplars))
-	s.rejected.Add(float64(b.Rejected))
-	result := Result{Counts: b.Counts}
-	if name != (inbox.Name{}) {
-		result.Token = name.String()
-	}
-	return result, nil
+// builder encodes a request.
+type builder[B any] interface {
+	*B
+	Size() int
 }
 
-func (s *Service) write(ctx context.Context, req Request, encode func(inbox.Terms) (inbox.Part, error)) (inbox.Name, error) {
-	unit, now := req.Tenant.Unit(layout.Metrics), s.host.Now().UnixMilli()
+// borrow returns a builder, and the function that gives it back.
+func borrow[B any, P builder[B]](pool *sync.Pool) (_ *B, giveBack func()) {
+	b, ok := pool.Get().(*B)
+	if !ok {
+		b = new(B)
+	}
+	return b, func() {
+		if P(b).Size() <= maxPooled {
+			pool.Put(b)
+		}
+	}
+}
+
+// write returns the batch's name, which is empty if there was nothing to store.
+func write[B any](ctx context.Context, s *Service, signal layout.Signal, req Request[B], encode func(inbox.Terms) (inbox.Part, error)) (token string, err error) {
+	unit, now := req.Tenant.Unit(signal), s.host.Now().UnixMilli()
 	terms := inbox.Terms{Arrival: now, Oldest: req.Tenant.Oldest(unit.Signal, now)}
 	if len(req.Key) > maxKeyBytes {
-		return inbox.Name{}, fault.Invalid.Errorf("Idempotency-Key has %d bytes and the limit is %d", len(req.Key), maxKeyBytes)
+		return "", fault.Invalid.Errorf("Idempotency-Key has %d bytes and the limit is %d", len(req.Key), maxKeyBytes)
 	}
+	var name inbox.Name
 	if req.Key != "" {
 		digest := sha256.New()
 		digest.Write([]byte(req.Format + "\n"))
 		digest.Write(req.Body)
-		return s.writer.WriteKeyed(ctx, unit, inbox.Keyed{Key: req.Key, Digest: digest.Sum(nil), Terms: terms, Encode: encode})
+		name, err = s.writer.WriteKeyed(ctx, unit, inbox.Keyed{Key: req.Key, Digest: digest.Sum(nil), Terms: terms, Encode: encode})
+	} else {
+		var part inbox.Part
+		if part, err = encode(terms); err == nil && len(part.Data) > 0 {
+			name, err = s.writer.Write(ctx, unit, part)
+		}
 	}
-	part, err := encode(terms)
-	if err != nil || len(part.Data) == 0 {
-		return inbox.Name{}, err
+	if err != nil || name == (inbox.Name{}) {
+		return "", err
 	}
-	return s.writer.Write(ctx, unit, part)
+	return name.String(), nil
 }

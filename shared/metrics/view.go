@@ -38,6 +38,9 @@ func NewView(source segment.Source, snap *Snapshot) *View {
 	return &View{source, snap}
 }
 
+// Span returns bounds on the times of the samples.
+func (v *View) Span() layout.Span { return v.snap.Events }
+
 // hits returns the series of the segments within span that satisfy the matchers.
 func (v *View) hits(ctx context.Context, span layout.Span, matchers []*labels.Matcher) ([]segment.Hit, error) {
 	keys := segment.KeysOf(matchers)

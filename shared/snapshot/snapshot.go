@@ -30,7 +30,9 @@ const worthPrefetching = 10 * time.Millisecond
 type Snapshot[B any] struct {
 	Unit layout.Unit
 	// Span is what was asked for, less what has expired.
-	Span     layout.Span
+	Span layout.Span
+	// Events is the part of Span that the segments and batches reach.
+	Events   layout.Span
 	Segments []catalog.Segment
 	// Batches is the unfolded batches, but for those that Request.Seal left sealed.
 	Batches []B
@@ -113,7 +115,14 @@ func (r *Reader[B]) Read(ctx context.Context, req Request[B], use func(*Snapshot
 		if err != nil {
 			return err
 		}
-		if r.Listed != nil {
+		snap.Events = layout.Never()
+		for _, s := range snap.Segments {
+			snap.Events = snap.Events.Union(s.Events)
+		}
+		for _, b := range needed {
+			snap.Events = snap.Events.Union(b.Events)
+		}
+		if snap.Events = snap.Events.Intersect(snap.Span); r.Listed != nil {
 			r.Listed(len(needed))
 		}
 		r.evict(req.Unit, head, listed)

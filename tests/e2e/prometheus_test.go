@@ -27,7 +27,7 @@ func TestAnswersEqualThoseOfTheSendingPrometheus(t *testing.T) {
 		Env: []string{"SILT_TOKEN=" + rig.Token, "SILT_LISTEN=" + local, "SILT_STORE=" + folderStore(t).Location},
 	}))
 	onMinIO := serve(t, bucket)
-	require.NoError(t, rig.Build(programs, "ingest", "query", "fold", "compact"))
+	require.NoError(t, rig.Build(programs, rig.Functions()...))
 	onLambda, err := rig.StartLambda(programs, dir, rig.Store{Location: "s3://bucket/lambda", Env: bucket.Env})
 	require.NoError(t, err)
 	defer onLambda.Close()

@@ -48,4 +48,7 @@ func Embed(backend objstore.Store, h host.Host, adjust ...func(*app.Settings)) (
 }
 
 // Close stops the server.
-func (e *Embedded) Close() { e.front.Close() }
+func (e *Embedded) Close() {
+	e.front.Close()
+	e.SQL.Close()
+}

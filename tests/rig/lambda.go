@@ -40,12 +40,15 @@ type Lambda struct {
 	front     *httptest.Server
 }
 
+// Functions names silt's functions.
+func Functions() []string { return []string{"ingest", "query", "fold", "compact", "scrub"} }
+
 // StartLambda runs the bootstraps that are in programs, under their functions' names.
 func StartLambda(programs, dir string, store Store) (*Lambda, error) {
 	l := &Lambda{Functions: map[string]*Function{}}
 	l.front = httptest.NewServer(http.HandlerFunc(l.serve))
 	l.Client = NewClient(l.front.URL)
-	for _, name := range []string{"ingest", "query", "fold", "compact"} {
+	for _, name := range Functions() {
 		address := FreeAddress()
 		p, err := Start(Command{
 			Program: "aws-lambda-rie", Dir: dir, Address: address,
@@ -75,8 +78,8 @@ func (l *Lambda) Close() {
 func (l *Lambda) serve(w http.ResponseWriter, r *http.Request) {
 	name := "query"
 	if job, ok := strings.CutPrefix(r.URL.Path, "/api/v1/admin/"); ok {
-		name = job
-	} else if r.URL.Path == "/api/v1/write" || r.URL.Path == "/v1/metrics" {
+		name = strings.Replace(job, "status", "scrub", 1)
+	} else if r.URL.Path == "/api/v1/write" || r.URL.Path == "/api/v1/logs" || strings.HasPrefix(r.URL.Path, "/v1/") {
 		name = "ingest"
 	}
 	if err := forward(w, r, l.Functions[name]); err != nil {

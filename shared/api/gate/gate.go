@@ -4,6 +4,7 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -85,7 +86,12 @@ func (g *Gate) serve(w http.ResponseWriter, r *http.Request, route *Route) {
 	if r.ContentLength != 0 {
 		_ = connection.SetReadDeadline(start.Add(min(transferTime, route.Timeout)))
 	}
-	if err := g.handle(w, r, route); err != nil {
+	if err := g.handle(w, r, route); errors.Is(err, reply.ErrCut) {
+		// The caller has had a 200, so only a broken connection can tell it.
+		g.log.Warn("reply cut short", "route", route.Path, "cause", err)
+		g.seconds.WithLabelValues(route.Path, "5xx").Observe(time.Since(start).Seconds())
+		panic(http.ErrAbortHandler)
+	} else if err != nil {
 		reply.Error(w, r, route.Errors, err)
 		class = strconv.Itoa(reply.Status(err)/100) + "xx"
 		// One line a second: an outage must not become a bill for logs as well.

@@ -69,7 +69,7 @@ func (f Function) serve(ctx context.Context, event *events.APIGatewayV2HTTPReque
 	}
 	w = &recorder{header: http.Header{}}
 	reply.Error(w, r, reply.JSON, fault.Refused.Errorf(
-		"the reply is larger than Lambda's %d MiB; send Accept-Encoding: gzip, select fewer series or use a longer step", maxReply>>20))
+		"the reply is larger than Lambda's %d MiB; send Accept-Encoding: gzip, or ask for less data", maxReply>>20))
 	return w.encode()
 }
 

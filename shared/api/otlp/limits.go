@@ -18,11 +18,14 @@ const (
 	itemBytes  = 56
 	// maxDepth bounds nesting. An attribute that is a map 20 deep comes to about 90.
 	maxDepth = 400
+	// maxRecordsDepth is that of JSON with logs or spans, where a record that is merely
+	// past table.MaxDepth is rejected alone.
+	maxRecordsDepth = 5000
 	// smallBody cannot reach maxDecoded, and pdata bounds the depth of protobuf.
 	smallBody = 256 << 10
 )
 
-func checkWeight(bytes, depth int) error {
+func checkWeight(bytes, depth, maxDepth int) error {
 	if depth > maxDepth {
 		return fault.Invalid.Errorf("the body nests more than %d levels deep", maxDepth)
 	}
@@ -32,7 +35,7 @@ func checkWeight(bytes, depth int) error {
 	return nil
 }
 
-func checkJSON(body []byte) error {
+func checkJSON(body []byte, maxDepth int) error {
 	weight, depth, deepest, quoted := len(body)/2, 0, 0, false
 	for i := 0; i < len(body); i++ {
 		switch c := body[i]; {
@@ -51,7 +54,7 @@ func checkJSON(body []byte) error {
 			weight += 16
 		}
 	}
-	if err := checkWeight(weight, max(deepest, depth)); err != nil || json.Valid(body) {
+	if err := checkWeight(weight, max(deepest, depth), maxDepth); err != nil || json.Valid(body) {
 		return err
 	}
 	// pdata stops at the end of the first value, and would drop whatever follows.
@@ -133,7 +136,7 @@ func checkProtobuf(body []byte) error {
 
 func weigh(kind message, encoded []byte, depth int, weight *int) error {
 	m := wire.Message{Rest: encoded}
-	for m.Fail(checkWeight(*weight, depth)); m.Next(); {
+	for m.Fail(checkWeight(*weight, depth, maxDepth)); m.Next(); {
 		switch child := childOf(kind, m.Field); {
 		case child == scalar:
 		case !m.IsBytes():
@@ -147,6 +150,6 @@ func weigh(kind message, encoded []byte, depth int, weight *int) error {
 			m.Fail(weigh(child, m.Bytes(), depth+1, weight))
 		}
 	}
-	m.Fail(checkWeight(*weight, depth))
+	m.Fail(checkWeight(*weight, depth, maxDepth))
 	return m.Err
 }

@@ -16,8 +16,10 @@ import (
 	"github.com/siltdb/silt/shared/api/gate"
 	"github.com/siltdb/silt/shared/api/reply"
 	"github.com/siltdb/silt/shared/api/wire"
+	eventbatch "github.com/siltdb/silt/shared/events/batch"
 	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/ingest"
+	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/metrics/batch"
 	"github.com/siltdb/silt/shared/tenant"
 )
@@ -28,41 +30,64 @@ const (
 	JSON     = "application/json"
 )
 
+// outcome is what became of a request.
+type outcome struct {
+	token    string
+	rejected int
+	message  string
+}
+
 // Routes returns the OTLP routes.
 func Routes(service *ingest.Service, bodies *gate.Bodies, timeout time.Duration) []gate.Route {
-	translators := sync.Pool{New: func() any { return new(Translator) }}
-	handle := func(w http.ResponseWriter, r *http.Request, t *tenant.Record) error {
-		format := formatOf(r)
-		if format != Protobuf && format != JSON {
-			return fault.Unsupported.Errorf("Content-Type %q is not supported; send %s or %s", r.Header.Get("Content-Type"), Protobuf, JSON)
-		}
-		translator := translators.Get().(*Translator)
-		defer translators.Put(translator)
-		return bodies.Read(r, "identity", func(body []byte) error {
-			var rejected int
-			result, err := service.Metrics(r.Context(), ingest.Request{
-				Tenant: t, Key: r.Header.Get("Idempotency-Key"), Format: format, Body: body,
-				Decode: func(body []byte, b *batch.Builder) (err error) {
-					rejected, err = translator.Decode(format, body, b)
+	// counted is the field of the partial success that counts what was rejected.
+	route := func(path, counted string, store func(r *http.Request, t *tenant.Record, format string, body []byte) (outcome, error)) gate.Route {
+		handle := func(w http.ResponseWriter, r *http.Request, t *tenant.Record) error {
+			format := formatOf(r)
+			if format != Protobuf && format != JSON {
+				return fault.Unsupported.Errorf("Content-Type %q is not supported; send %s or %s", r.Header.Get("Content-Type"), Protobuf, JSON)
+			}
+			return bodies.Read(r, "identity", func(body []byte) error {
+				o, err := store(r, t, format, body)
+				if err != nil {
 					return err
-				},
+				}
+				if o.token != "" {
+					w.Header().Set("X-Silt-Commit-Token", o.token)
+				}
+				reply.Send(w, http.StatusOK, format, encodeSuccess(format, counted, o))
+				return nil
 			})
-			if err != nil {
+		}
+		return gate.Route{Methods: []string{http.MethodPost}, Path: path, Timeout: timeout, Errors: encodeStatus, Handle: handle}
+	}
+	translators := sync.Pool{New: func() any { return new(Translator) }}
+	metrics := func(r *http.Request, t *tenant.Record, format string, body []byte) (outcome, error) {
+		translator, rejected := translators.Get().(*Translator), 0
+		defer translators.Put(translator)
+		result, err := service.Metrics(r.Context(), ingest.MetricsRequest{
+			Tenant: t, Key: r.Header.Get("Idempotency-Key"), Format: format, Body: body,
+			Decode: func(body []byte, b *batch.Builder) (err error) {
+				rejected, err = translator.Decode(format, body, b)
 				return err
-			}
-			if result.Token != "" {
-				w.Header().Set("X-Silt-Commit-Token", result.Token)
-			}
-			reply.Send(w, http.StatusOK, format, encodeSuccess(format, rejected, result.Rejection()))
-			return nil
+			},
 		})
+		return outcome{result.Token, rejected, result.Rejection()}, err
 	}
-	var routes []gate.Route
-	// The second is where Prometheus has it.
-	for _, path := range []string{"/v1/metrics", "/api/v1/otlp/v1/metrics"} {
-		routes = append(routes, gate.Route{Methods: []string{http.MethodPost}, Path: path, Timeout: timeout, Errors: encodeStatus, Handle: handle})
+	events := func(signal layout.Signal) func(*http.Request, *tenant.Record, string, []byte) (outcome, error) {
+		return func(r *http.Request, t *tenant.Record, format string, body []byte) (outcome, error) {
+			result, err := service.Events(r.Context(), signal, ingest.EventsRequest{
+				Tenant: t, Key: r.Header.Get("Idempotency-Key"), Format: format, Body: body,
+				Decode: func(body []byte, b *eventbatch.Builder) error { return DecodeRecords(signal, format, body, b) },
+			})
+			return outcome{result.Token, result.Rejected, result.Rejection()}, err
+		}
 	}
-	return routes
+	return []gate.Route{
+		route("/v1/metrics", "rejectedDataPoints", metrics),
+		route("/api/v1/otlp/v1/metrics", "rejectedDataPoints", metrics), // Where Prometheus has it.
+		route("/v1/logs", "rejectedLogRecords", events(layout.Logs)),
+		route("/v1/traces", "rejectedSpans", events(layout.Spans)),
+	}
 }
 
 func formatOf(r *http.Request) string {
@@ -86,7 +111,7 @@ func eachMetrics(format string, body []byte, use func(pmetric.Metrics) error) er
 	}
 	m := wire.Message{Rest: body}
 	if format == JSON {
-		m = wire.Message{Err: decode(body, checkJSON, new(pmetric.JSONUnmarshaler))}
+		m = wire.Message{Err: decode(body, func(body []byte) error { return checkJSON(body, maxDepth) }, new(pmetric.JSONUnmarshaler))}
 	}
 	for m.Next() {
 		if size := len(body) - len(m.Rest); size >= smallBody/4 || len(m.Rest) == 0 {
@@ -101,13 +126,14 @@ func eachMetrics(format string, body []byte, use func(pmetric.Metrics) error) er
 }
 
 // encodeSuccess returns an Export…ServiceResponse.
-func encodeSuccess(format string, rejected int, message string) []byte {
+func encodeSuccess(format, counted string, o outcome) []byte {
+	rejected, message := o.rejected, o.message
 	switch {
 	case format == JSON && message == "":
 		return []byte("{}")
 	case format == JSON:
 		body, _ := json.Marshal(map[string]map[string]string{ // Strings always encode.
-			"partialSuccess": {"rejectedDataPoints": strconv.Itoa(rejected), "errorMessage": message},
+			"partialSuccess": {counted: strconv.Itoa(rejected), "errorMessage": message},
 		})
 		return body
 	case message == "":

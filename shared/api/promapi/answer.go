@@ -4,12 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
-	"github.com/klauspost/compress/gzip"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
@@ -21,8 +17,6 @@ import (
 const (
 	// pieceValues is about how many values are encoded as one piece, on one core.
 	pieceValues = 4096
-	// worthCompressing is the size from which gzip saves more time than it takes.
-	worthCompressing = 32 << 10
 )
 
 // answer is a successful reply. It has one of value, series and data.
@@ -37,7 +31,7 @@ type answer struct {
 }
 
 // buffers is scratch memory for replies.
-type buffers struct{ pieces, compressors sync.Pool }
+type buffers struct{ pieces sync.Pool }
 
 // body is an encoded reply, in pieces.
 type body struct {
@@ -146,42 +140,11 @@ func (a *API) send(ctx context.Context, w http.ResponseWriter, r *request, out *
 	}
 	if err == nil {
 		b.text("}")
-		b.write(w, r.Request)
+		whole := make([][]byte, len(b.pieces))
+		for i, piece := range b.pieces {
+			whole[i] = *piece
+		}
+		a.compressors.Send(w, r.Request, "application/json", whole...)
 	}
 	return err
-}
-
-// write ignores errors: if the caller has gone there is nobody to tell.
-func (b *body) write(w http.ResponseWriter, r *http.Request) {
-	size := 0
-	for _, piece := range b.pieces {
-		size += len(*piece)
-	}
-	w.Header().Set("Content-Type", "application/json")
-	if size < worthCompressing || !acceptsGzip(r) {
-		w.Header().Set("Content-Length", strconv.Itoa(size))
-		for _, piece := range b.pieces {
-			_, _ = w.Write(*piece)
-		}
-		return
-	}
-	w.Header().Set("Content-Encoding", "gzip")
-	w.Header().Set("Vary", "Accept-Encoding")
-	z, ok := b.api.buffers.compressors.Get().(*gzip.Writer)
-	if !ok {
-		z, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
-	}
-	z.Reset(w)
-	for _, piece := range b.pieces {
-		_, _ = z.Write(*piece)
-	}
-	_ = z.Close()
-	b.api.buffers.compressors.Put(z)
-}
-
-func acceptsGzip(r *http.Request) bool {
-	return slices.ContainsFunc(strings.Split(r.Header.Get("Accept-Encoding"), ","), func(offer string) bool {
-		name, weight, weighted := strings.Cut(strings.ReplaceAll(offer, " ", ""), ";q=")
-		return name == "gzip" && (!weighted || strings.Trim(weight, "0.") != "")
-	})
 }

@@ -41,7 +41,8 @@ type API struct {
 	// Version is silt's own.
 	Version string
 
-	buffers buffers
+	buffers     buffers
+	compressors reply.Compressors
 }
 
 // Routes returns the query routes.

@@ -27,7 +27,7 @@ func Routes(service *ingest.Service, bodies *gate.Bodies, timeout time.Duration)
 			reply.Send(w, http.StatusOK, "text/plain; charset=utf-8", []byte("POST Prometheus remote write requests here\n"))
 			return nil
 		}
-		req := ingest.Request{Tenant: t, Key: r.Header.Get("Idempotency-Key"), Decode: DecodeV1}
+		req := ingest.MetricsRequest{Tenant: t, Key: r.Header.Get("Idempotency-Key"), Decode: DecodeV1}
 		var err error
 		if req.Format, err = messageOf(r.Header.Get("Content-Type")); err != nil {
 			return err
@@ -69,7 +69,7 @@ func messageOf(contentType string) (string, error) {
 		contentType, messageV2)
 }
 
-func acknowledge(w http.ResponseWriter, format string, result ingest.Result) error {
+func acknowledge(w http.ResponseWriter, format string, result ingest.MetricsResult) error {
 	if result.Token != "" {
 		w.Header().Set("X-Silt-Commit-Token", result.Token)
 	}

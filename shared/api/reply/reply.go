@@ -29,6 +29,8 @@ func Status(err error) int {
 		return http.StatusRequestEntityTooLarge
 	case fault.Unsupported:
 		return http.StatusUnsupportedMediaType
+	case fault.Unacceptable:
+		return http.StatusNotAcceptable
 	case fault.Refused:
 		return http.StatusUnprocessableEntity
 	case fault.Corrupt, fault.Newer:

@@ -43,6 +43,10 @@ func (m *Message) Next() bool {
 			m.number, n = protowire.ConsumeVarint(rest)
 		case protowire.Fixed64Type:
 			m.number, n = protowire.ConsumeFixed64(rest)
+		case protowire.Fixed32Type:
+			var v uint32
+			v, n = protowire.ConsumeFixed32(rest)
+			m.number = uint64(v)
 		case protowire.BytesType:
 			m.bytes, n = protowire.ConsumeBytes(rest)
 		default:
@@ -89,13 +93,24 @@ func (m *Message) Varint() uint64 {
 	return m.number
 }
 
-// Double returns the current field as a float.
-func (m *Message) Double() float64 {
+// Fixed32 returns the current field as an integer of that type.
+func (m *Message) Fixed32() uint32 {
+	if m.kind != protowire.Fixed32Type {
+		m.mistyped()
+	}
+	return uint32(m.number)
+}
+
+// Fixed64 returns the current field as an integer of that type.
+func (m *Message) Fixed64() uint64 {
 	if m.kind != protowire.Fixed64Type {
 		m.mistyped()
 	}
-	return math.Float64frombits(m.number)
+	return m.number
 }
+
+// Double returns the current field as a float.
+func (m *Message) Double() float64 { return math.Float64frombits(m.Fixed64()) }
 
 // AppendVarints appends the current field as repeated integers, packed or not,
 // until dst has limit of them.

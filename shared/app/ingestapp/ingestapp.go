@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/siltdb/silt/shared/api/gate"
+	"github.com/siltdb/silt/shared/api/jsonlines"
 	"github.com/siltdb/silt/shared/api/otlp"
 	"github.com/siltdb/silt/shared/api/remotewrite"
 	"github.com/siltdb/silt/shared/app"
@@ -21,4 +22,5 @@ func Mount(a *app.App, written func()) {
 	bodies := gate.NewBodies(a.Share("memory for writes", 8))
 	a.Gate.Add(remotewrite.Routes(service, bodies, timeout)...)
 	a.Gate.Add(otlp.Routes(service, bodies, timeout)...)
+	a.Gate.Add(jsonlines.Route(service, bodies, timeout))
 }

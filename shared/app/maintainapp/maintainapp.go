@@ -11,6 +11,8 @@ import (
 	"github.com/siltdb/silt/shared/app"
 	"github.com/siltdb/silt/shared/cache"
 	"github.com/siltdb/silt/shared/catalog"
+	"github.com/siltdb/silt/shared/events"
+	"github.com/siltdb/silt/shared/events/table"
 	"github.com/siltdb/silt/shared/host"
 	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/maintain"
@@ -50,6 +52,9 @@ func build(c maintain.Config, pages *cache.Cache, memory int64, reg prometheus.R
 	c.Catalog = catalog.New(c.Store, c.Host, pages)
 	c.Tenants = tenant.NewRegistry(c.Store, c.Catalog, c.Host)
 	c.Engines = map[layout.Signal]maintain.Engine{layout.Metrics: metrics.NewEngine(c.Store, c.Host, memory, reg)}
+	for _, signal := range table.Signals() {
+		c.Engines[signal] = events.NewEngine(table.Of(signal), c.Store, c.Host, memory)
+	}
 	return maintain.New(c, reg)
 }
 

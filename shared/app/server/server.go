@@ -15,7 +15,6 @@ import (
 	"github.com/siltdb/silt/shared/app/maintainapp"
 	"github.com/siltdb/silt/shared/app/queryapp"
 	"github.com/siltdb/silt/shared/maintain"
-	"github.com/siltdb/silt/shared/query/prom"
 )
 
 // drainTime is how long requests get to finish at shutdown. Kubernetes and ECS
@@ -25,8 +24,8 @@ const drainTime = 25 * time.Second
 // Server is a process with the functions of its mode mounted.
 type Server struct {
 	*app.App
-	Queries *prom.Service
-	Jobs    maintainapp.Jobs
+	queryapp.Services
+	Jobs maintainapp.Jobs
 
 	schedule *schedule
 }
@@ -49,7 +48,7 @@ func NewWith(a *app.App, o Options) (s *Server, err error) {
 		ingestapp.Mount(a, s.schedule.written)
 	}
 	if o.has(modeQuery) {
-		s.Queries, err = queryapp.Mount(a, s.schedule.listed)
+		s.Services, err = queryapp.Mount(a, s.schedule.listed)
 	}
 	return s, err
 }
@@ -79,7 +78,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		s.Log.Warn("stopped before all requests had finished; none of those was acknowledged")
 		return front.Close()
 	}
-	wg.Wait()
+	if wg.Wait(); s.SQL != nil {
+		s.SQL.Close()
+	}
 	s.Log.Info("stopped")
 	if failure, ok := errors.AsType[*net.OpError](context.Cause(ctx)); ok {
 		return failure

@@ -22,7 +22,9 @@ type input struct {
 	otlp bool
 	// senders holds request bodies. Each sender sends its own in order.
 	senders [][][]byte
+	// samples counts what noun names, which if empty is samples.
 	samples int
+	noun    string
 	queries []query
 	// live is sent afterwards, at liveRate, while liveQueries run.
 	live        [][][]byte
@@ -32,6 +34,8 @@ type input struct {
 type query struct {
 	name string
 	rig.Query
+	// aside keeps it out of the mean.
+	aside bool
 }
 
 type source struct {
@@ -76,12 +80,14 @@ func fleet(o options) *input {
 func fleetQueries(end time.Time, history time.Duration) []query {
 	one := fmt.Sprintf("instance=%q", workload.Instance(7))
 	hour := func(name, expr string) query {
-		return query{name, rig.Query{Expr: expr, Start: end.Add(-time.Hour), End: end, Step: 15 * time.Second}}
+		return query{name: name, Query: rig.Query{Expr: expr, Start: end.Add(-time.Hour), End: end, Step: 15 * time.Second}}
 	}
 	all := func(name, expr string) query {
-		return query{name, rig.Query{Expr: expr, Start: end.Add(-history), End: end, Step: history / 180}}
+		return query{name: name, Query: rig.Query{Expr: expr, Start: end.Add(-history), End: end, Step: history / 180}}
 	}
-	instant := func(name, expr string) query { return query{name, rig.Query{Expr: expr, End: end.Add(-time.Minute)}} }
+	instant := func(name, expr string) query {
+		return query{name: name, Query: rig.Query{Expr: expr, End: end.Add(-time.Minute)}}
+	}
 	return []query{
 		hour("one series", `node_load1{`+one+`}`),
 		instant("one series, instant", `node_memory_MemFree_bytes{`+one+`}`),
@@ -134,7 +140,7 @@ func captured(o options) (*input, error) {
 	exprs, err := workload.DashboardQueries(filepath.Join(o.data, "node-exporter-full.json"), "$node", node, "$job", "node", "$__rate_interval", "1m")
 	end := time.UnixMilli(span.Max).Truncate(time.Minute)
 	for _, expr := range exprs {
-		in.queries = append(in.queries, query{"dashboard", rig.Query{Expr: expr, Start: end.Add(-time.Hour), End: end, Step: 15 * time.Second}})
+		in.queries = append(in.queries, query{name: "dashboard", Query: rig.Query{Expr: expr, Start: end.Add(-time.Hour), End: end, Step: 15 * time.Second}})
 	}
 	return in, err
 }

@@ -1,5 +1,5 @@
-// Command bench measures silt beside VictoriaMetrics and Prometheus. It starts each
-// in turn, sends each the same requests, checks the answers and prints ratios.
+// Command bench measures silt beside VictoriaMetrics, Prometheus and VictoriaLogs. It
+// starts each in turn, sends each the same requests, checks the answers and prints ratios.
 // docs/performance.md describes the method.
 package main
 
@@ -15,7 +15,7 @@ import (
 
 type options struct {
 	silt, data, capture string
-	hosts               int
+	hosts, days         int
 	history, record     time.Duration
 	seed                uint64
 	only, systems       string
@@ -26,12 +26,13 @@ func main() {
 	flag.StringVar(&o.silt, "silt", "bin/silt", "the silt program")
 	flag.IntVar(&o.hosts, "hosts", 200, "hosts in the generated fleet, each with 125 series")
 	flag.DurationVar(&o.history, "history", 3*time.Hour, "how much of the fleet's history to load")
-	flag.Uint64Var(&o.seed, "seed", 1, "seed of the generated fleet")
-	flag.StringVar(&o.data, "data", "", "a folder of *-otelmetrics.zst recordings, and node-exporter-full.json")
+	flag.IntVar(&o.days, "days", 12, "copies of the logs, each on another day")
+	flag.Uint64Var(&o.seed, "seed", 1, "seed of what is generated or picked")
+	flag.StringVar(&o.data, "data", "", "a folder of *-otelmetrics.zst recordings, node-exporter-full.json and trainticket.tar.zst")
 	flag.StringVar(&o.capture, "capture", "", "a recording of remote write requests")
 	flag.DurationVar(&o.record, "record", 0, "record this machine into -capture for this long, and exit")
 	flag.StringVar(&o.only, "only", "", "run only the inputs whose names contain one of these, separated by commas")
-	flag.StringVar(&o.systems, "systems", "silt,victoriametrics,prometheus", "the systems to run")
+	flag.StringVar(&o.systems, "systems", "silt,victoriametrics,prometheus,victorialogs", "the systems to run")
 	flag.Parse()
 	log.SetFlags(0)
 	if err := run(o); err != nil {
@@ -72,6 +73,11 @@ func run(o options) error {
 		report(source.name, in, results)
 		if err := check(in, results); err != nil {
 			return fmt.Errorf("%s: %w", source.name, err)
+		}
+	}
+	if wanted("logs") {
+		if err := benchLogs(o, dir); err != nil {
+			return err
 		}
 	}
 	if wanted("acknowledgement") {

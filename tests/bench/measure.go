@@ -23,8 +23,8 @@ type result struct {
 	// refused counts the writes that got a 400: some samples were not stored.
 	refused atomic.Int64
 	answers []rig.Answer
-	// quiet and live hold each query's median time.
-	quiet, live []time.Duration
+	// quiet and live hold each query's median time, and first that of its first round.
+	quiet, live, first []time.Duration
 }
 
 func measure(s system, in *input, root string) (*result, error) {

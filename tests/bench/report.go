@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -11,7 +12,8 @@ import (
 // report prints a Markdown table. A ratio above 1 is in the first system's favor.
 func report(name string, in *input, results []*result) {
 	requests := len(slices.Concat(in.senders...))
-	fmt.Printf("\n### %s: %d samples in %d requests\n\n| |", name, in.samples, requests)
+	noun := cmp.Or(in.noun, "sample")
+	fmt.Printf("\n### %s: %d %ss in %d requests\n\n| |", name, in.samples, noun, requests)
 	for _, r := range results {
 		fmt.Printf(" %s |", r.name)
 	}
@@ -30,15 +32,16 @@ func report(name string, in *input, results []*result) {
 		fmt.Println()
 	}
 	samples := float64(in.samples)
-	row("CPU, µs a sample", func(r *result) float64 { return float64(r.cpu.Microseconds()) / samples })
+	row("CPU, µs a "+noun, func(r *result) float64 { return float64(r.cpu.Microseconds()) / samples })
 	row("Ingest time, s", func(r *result) float64 { return r.wall.Seconds() })
-	row("Bytes a sample", func(r *result) float64 { return float64(r.bytes) / samples })
+	row("Bytes a "+noun, func(r *result) float64 { return float64(r.bytes) / samples })
 	row("Peak memory, MiB", func(r *result) float64 { return float64(r.peak >> 20) })
 	queries := func(title string, list []query, times func(*result) []time.Duration) {
 		if len(list) == 0 {
 			return
 		}
-		row(fmt.Sprintf("**%s**, geometric mean of %d, ms", title, len(list)), func(r *result) float64 { return geometricMean(times(r)) })
+		n := len(slices.DeleteFunc(slices.Clone(list), func(q query) bool { return q.aside })) // Those come last.
+		row(fmt.Sprintf("**%s**, geometric mean of %d, ms", title, n), func(r *result) float64 { return geometricMean(times(r)[:n]) })
 		for i, q := range list {
 			if q.name != "dashboard" {
 				row("· "+q.name, func(r *result) float64 { return geometricMean(times(r)[i : i+1]) })
@@ -46,6 +49,9 @@ func report(name string, in *input, results []*result) {
 		}
 	}
 	queries("Queries", in.queries, func(r *result) []time.Duration { return r.quiet })
+	if results[0].first != nil {
+		queries("First round", in.queries, func(r *result) []time.Duration { return r.first })
+	}
 	queries("Queries during ingest", in.liveQueries, func(r *result) []time.Duration { return r.live })
 	fmt.Println()
 	for _, r := range results {

@@ -29,7 +29,9 @@ func systems(silt string) []system {
 		},
 		settle: func(p *rig.Process) error { return p.Admin("compact?full=true") },
 	}, {
-		name: "victoriametrics", otlpPath: "/opentelemetry/v1/metrics", start: rig.VictoriaMetrics, settle: settleVictoria,
+		name: "victoriametrics", otlpPath: "/opentelemetry/v1/metrics", start: rig.VictoriaMetrics,
+		settle: settleVictoria("vm_active_merges", "vm_active_force_merges", "vm_pending_rows",
+			`vm_parts{type="storage/inmemory"}`, `vm_parts{type="indexdb/inmemory"}`),
 	}, {
 		name: "prometheus", otlpPath: "/api/v1/otlp/v1/metrics",
 		start: func(dir string) (*rig.Process, error) {
@@ -41,26 +43,26 @@ func systems(silt string) []system {
 	}}
 }
 
-// settleVictoria flushes and merges, and waits until all parts are on disk and no
-// merge runs.
-func settleVictoria(p *rig.Process) error {
-	for range 2 {
-		for _, path := range []string{"/internal/force_flush", "/internal/force_merge"} {
-			if _, err := rig.OK(p.Do(http.MethodGet, path, nil)); err != nil {
-				return err
+// settleVictoria flushes and merges, and waits until those of the server's metrics
+// that tell of parts in memory and of merges are 0.
+func settleVictoria(busyMetrics ...string) func(*rig.Process) error {
+	return func(p *rig.Process) error {
+		for range 2 {
+			for _, path := range []string{"/internal/force_flush", "/internal/force_merge"} {
+				if _, err := rig.OK(p.Do(http.MethodPost, path, nil)); err != nil {
+					return err
+				}
+			}
+			for busy := 1.0; busy > 0; {
+				time.Sleep(1100 * time.Millisecond) // It renews its metrics once a second.
+				var err error
+				if busy, err = metricSum(p.Client, busyMetrics...); err != nil {
+					return err
+				}
 			}
 		}
-		for busy := 1.0; busy > 0; {
-			time.Sleep(1100 * time.Millisecond) // It renews its metrics once a second.
-			var err error
-			busy, err = metricSum(p.Client, "vm_active_merges", "vm_active_force_merges", "vm_pending_rows",
-				`vm_parts{type="storage/inmemory"}`, `vm_parts{type="indexdb/inmemory"}`)
-			if err != nil {
-				return err
-			}
-		}
+		return nil
 	}
-	return nil
 }
 
 // metricSum adds up the server's own metrics whose lines have one of the prefixes.

@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -39,7 +41,34 @@ func streams() []*stream {
 			answer, err := c.Query(rig.Query{Expr: "m[1h]", End: start.Add(time.Duration(n) * time.Millisecond)})
 			return int64(len(answer.Values())), int64(len(slices.Compact(answer.Values()))), err
 		},
-	}}
+	},
+		events(start, "/v1/logs", `{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"timeUnixNano":"%[1]d","body":{"stringValue":"%[2]d"}}]}]}]}`,
+			"SELECT count(*), count(DISTINCT body) FROM logs WHERE CAST(body AS BIGINT) <= %d"),
+		events(start, "/v1/traces", `{"resourceSpans":[{"scopeSpans":[{"spans":[{"traceId":"%032[2]x","spanId":"%016[2]x","name":"%[2]d","startTimeUnixNano":"%[1]d","endTimeUnixNano":"%[1]d"}]}]}]}`,
+			"SELECT count(*), count(DISTINCT name) FROM spans WHERE CAST(name AS BIGINT) <= %d"),
+	}
+}
+
+// events returns a stream of rows, which unlike samples would show if they were doubled.
+// One in ten is three days late.
+func events(start time.Time, path, body, query string) *stream {
+	return &stream{
+		send: func(c rig.Client, n int64) (rig.Reply, error) {
+			at := start.Add(time.Duration(n) * time.Millisecond)
+			if n%10 == 0 {
+				at = at.AddDate(0, 0, -3)
+			}
+			return c.Do(http.MethodPost, path, fmt.Appendf(nil, body, at.UnixNano(), n), "Content-Type", "application/json", "Idempotency-Key", fmt.Sprint(n))
+		},
+		read: func(c rig.Client, n int64) (int64, int64, error) {
+			r, err := rig.OK(c.Do(http.MethodPost, "/api/v1/sql", fmt.Appendf(nil, `{"query":%q}`, fmt.Sprintf(query, n)), "Content-Type", "application/json"))
+			var answer struct{ Data struct{ Rows [1][2]int64 } }
+			if err == nil {
+				err = json.Unmarshal(r.Body, &answer)
+			}
+			return answer.Data.Rows[0][0], answer.Data.Rows[0][1], err
+		},
+	}
 }
 
 // check fails the test if a server answers, and does not have each number up to n once.
@@ -131,7 +160,9 @@ func clusterTest(t *testing.T, store rig.Store, list func(prefix string) []strin
 	for range kills {
 		time.Sleep(time.Duration(300+r.IntN(900)) * time.Millisecond)
 		for _, u := range status(t, store).Units {
-			owners[u.Jobs[maintain.JobFold].Owner] = true
+			if owner := u.Jobs[maintain.JobFold].Owner; owner != "" {
+				owners[owner] = true
+			}
 		}
 		i := r.IntN(len(c.servers))
 		victim := c.servers[i].Load()
@@ -150,7 +181,7 @@ func clusterTest(t *testing.T, store rig.Store, list func(prefix string) []strin
 			assert.Zero(t, u.Backlog)
 			assert.Empty(t, u.Alarms)
 			assert.NotZero(t, u.Scrubbed)
-			assert.Less(t, u.Segments, 24, "fewer than eight on each of three levels")
+			assert.Less(t, u.Segments, 36, "fewer than eight on each level of two days")
 			segments += int64(u.Segments)
 		}
 		assert.Len(t, list("data/"), int(segments))
@@ -160,6 +191,7 @@ func clusterTest(t *testing.T, store rig.Store, list func(prefix string) []strin
 		require.NoError(t, s.check(t, c.any(), s.acknowledged.Load()))
 		written += s.acknowledged.Load()
 	}
+	require.Greater(t, len(owners), 1)
 	require.Greater(t, c.answers.Load(), int64(kills))
 	on(t, store, 0, "verify")
 	t.Logf("%d writes and %d answers under %d kills; %d owners; %d segments are left", written, c.answers.Load(), kills, len(owners), segments)

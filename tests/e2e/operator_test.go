@@ -91,6 +91,32 @@ func TestOperatorMaintainsAndRepairs(t *testing.T) {
 	on(t, store, 0, "status")
 }
 
+func TestRepairRebuildsTheCatalogOfEverySignal(t *testing.T) {
+	const rows = 30
+	store, all := folderStore(t), streams()
+	p := serve(t, store, "--mode=ingest")
+	for n := int64(1); n <= rows; n++ {
+		for _, s := range all {
+			_, err := rig.OK(s.send(p.Client, n))
+			require.NoError(t, err)
+		}
+		if n%7 == 0 {
+			on(t, store, 0, []string{"fold", "compact --full"}[n%2])
+		}
+	}
+	on(t, store, 0, "scrub")
+	require.NoError(t, os.RemoveAll(filepath.Join(store.Location, "catalog")))
+	on(t, store, 0, "repair --yes")
+	on(t, store, 0, "gc --resume --yes")
+	for _, command := range []string{"verify", "compact --full --gc-delay 0s"} {
+		on(t, store, 0, command)
+		cold := serve(t, store, "--mode=query")
+		for _, s := range all {
+			require.NoError(t, s.check(t, cold.Client, rows))
+		}
+	}
+}
+
 func TestShorteningRetentionSaysWhatWillGo(t *testing.T) {
 	store, values := furnished(t)
 	on(t, store, 0, "fold")

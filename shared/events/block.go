@@ -173,7 +173,7 @@ func (b *Block) layer(field int, key string) (*table.Column, error) {
 	if err != nil {
 		return nil, err
 	}
-	layer := &table.Column{Codes: c.Codes, Texts: make([]table.Extent, 0, len(c.Texts))}
+	layer := &table.Column{Codes: c.Codes, Tallies: c.Tallies, Texts: make([]table.Extent, 0, len(c.Texts))}
 	for code := range uint32(len(c.Texts)) {
 		layer.Add(text(c.Entry(code)))
 	}
@@ -201,5 +201,5 @@ func overlay(layers []*table.Column, rows int) *table.Column {
 			}
 		}
 	}
-	return c
+	return c.Tallied()
 }

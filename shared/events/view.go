@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/siltdb/silt/shared/events/batch"
 	"github.com/siltdb/silt/shared/events/segment"
@@ -22,7 +23,7 @@ type Reader struct {
 // NewReader completes a reader of snapshots with the signal's decoder.
 func NewReader(schema table.Schema, snapshots *snapshot.Reader[*batch.Batch]) *Reader {
 	snapshots.Decode = func(key string, parts [][]byte) (*batch.Batch, error) { return batch.Decode(schema, key, parts) }
-	return &Reader{segment.Source{Schema: schema, Store: snapshots.Store, Host: snapshots.Host, Cache: snapshots.Cache}, snapshots}
+	return &Reader{segment.Source{Schema: schema, Store: snapshots.Store, Host: snapshots.Host, Cache: snapshots.Cache, Latency: new(atomic.Int64)}, snapshots}
 }
 
 // Read calls use with a view of the unit. use may be called again, as in

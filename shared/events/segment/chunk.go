@@ -8,14 +8,12 @@ import (
 	"hash/crc32"
 	"io"
 	"math"
-	"slices"
 	"strconv"
 	"sync"
 
 	"github.com/apache/arrow/go/v17/arrow/memory"
 	"github.com/apache/arrow/go/v17/parquet"
 	"github.com/apache/arrow/go/v17/parquet/file"
-	"github.com/apache/arrow/go/v17/parquet/metadata"
 
 	"github.com/siltdb/silt/shared/events/attr"
 	"github.com/siltdb/silt/shared/events/table"
@@ -23,69 +21,6 @@ import (
 )
 
 func checksum(data []byte) uint32 { return crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)) }
-
-// sink is where the library writes a chunk.
-type sink struct{ bytes.Buffer }
-
-func (s *sink) Tell() int64 { return int64(s.Len()) }
-
-// chunkWriter encodes column chunks. It is for one goroutine.
-type chunkWriter struct {
-	out sink
-	// levels says which rows of an optional column have a value.
-	levels []int16
-}
-
-// write encodes a chunk from the values that are present.
-func write[T any](w *chunkWriter, c column, e encoding, values []T) (Chunk, []byte, error) {
-	w.out.Reset()
-	described := metadata.NewColumnChunkMetaDataBuilder(e.properties(), c.describe())
-	pager, err := file.NewPageWriter(&w.out, Zstd(), 0, described, -1, -1, memory.DefaultAllocator, false, nil, nil)
-	if err != nil {
-		return Chunk{}, nil, err
-	}
-	levels := w.levels
-	if c.required {
-		levels = nil
-	}
-	writer := file.NewColumnChunkWriter(described, pager, e.properties())
-	_, err = writer.(interface {
-		WriteBatch(values []T, definitions, repetitions []int16) (int64, error)
-	}).WriteBatch(values, levels, nil)
-	if err := errors.Join(err, writer.Close()); err != nil {
-		return Chunk{}, nil, fmt.Errorf("encode column %s: %w", c.name, err)
-	}
-	sizes := described.Contents().MetaData
-	data := slices.Clone(w.out.Bytes()[:sizes.TotalCompressedSize]) // The library appends a copy of the metadata.
-	return Chunk{
-		Extent: Extent{Length: int64(len(data))}, checksum: checksum(data), encoding: e,
-		dictionary: sizes.DataPageOffset, inflated: sizes.TotalUncompressedSize,
-	}, data, nil
-}
-
-// writeTexts encodes a chunk from the texts of the values that are present.
-func (w *chunkWriter) writeTexts(c column, e encoding, texts []parquet.ByteArray) (Chunk, []byte, error) {
-	switch c.kind {
-	case attr.Int:
-		return writeParsed(w, c, e, texts, func(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) })
-	case attr.Double:
-		return writeParsed(w, c, plain, texts, func(text string) (float64, error) { return strconv.ParseFloat(text, 64) })
-	case attr.Bool:
-		return writeParsed(w, c, plain, texts, strconv.ParseBool)
-	default:
-		return write(w, c, e, texts)
-	}
-}
-
-func writeParsed[T any](w *chunkWriter, c column, e encoding, texts []parquet.ByteArray, parse func(string) (T, error)) (_ Chunk, _ []byte, err error) {
-	values := make([]T, len(texts))
-	for i, text := range texts {
-		if values[i], err = parse(text.String()); err != nil {
-			return Chunk{}, nil, fmt.Errorf("encode column %s: %w", c.name, err)
-		}
-	}
-	return write(w, c, e, values)
-}
 
 // Verify checks the stored bytes of a chunk.
 func (s *Segment) Verify(c *Chunk, data []byte) error {
@@ -170,7 +105,7 @@ func (r chunkReader) numbers(e encoding) (*table.Column, error) {
 		}
 		c.Codes[row] = code
 	}
-	return c, nil
+	return c.Tallied(), nil
 }
 
 // coded reads a column into one entry for each identity.
@@ -198,7 +133,7 @@ func coded[T any, K comparable](r chunkReader, identity func(T) K, appendText fu
 		}
 		c.Codes[row], values = code, values[1:]
 	}
-	return c, nil
+	return c.Tallied(), nil
 }
 
 func (r chunkReader) texts() (*table.Column, error) {

@@ -2,11 +2,7 @@ package segment
 
 import (
 	"bytes"
-	"cmp"
-	"math"
 	"slices"
-
-	"github.com/apache/arrow/go/v17/parquet"
 
 	"github.com/siltdb/silt/shared/events/attr"
 	"github.com/siltdb/silt/shared/events/sieve"
@@ -37,15 +33,17 @@ type Encoder struct {
 
 	chunks   chunkWriter
 	sieve    sieve.Builder
-	distinct sieve.Set
 	splitter splitter
-	ints     []int64
-	texts    []parquet.ByteArray
+	// cells is the column in hand, and codes has its entries by their hashes.
+	cells cells
+	codes map[uint64]uint32
+	ints  []int64
 }
 
-// Encode makes a group of the rows, in that order. There are at most GroupRows.
+// Encode makes a group of the rows, which it reorders. There are at most GroupRows.
 // The caller sets the group's Bytes.
 func (e *Encoder) Encode(picks []Pick) (*Encoded, error) {
+	cluster(picks)
 	g := &Encoded{Group: Group{Rows: len(picks)}}
 	add := func(c Chunk, data []byte, err error) error {
 		g.Chunks, g.Data = append(g.Chunks, c), append(g.Data, data)
@@ -53,41 +51,32 @@ func (e *Encoder) Encode(picks []Pick) (*Encoded, error) {
 	}
 	frequent, rest := e.splitter.split(picks, &e.sieve)
 	for i, field := range e.Schema {
+		text, index := func(row int) []byte { return picks[row].text(i) }, e.indexer(i)
+		if i == table.Attrs {
+			text = func(row int) []byte { return rest[row] }
+		} else if i == table.TraceID {
+			index = func(_ []byte, hash uint64) {
+				e.sieve.Add(hash)
+				g.Traces = append(g.Traces, hash)
+			}
+		}
+		var err error
 		if field.Type.IsNumber() {
-			if err := add(e.numbers(picks, i)); err != nil {
-				return nil, err
-			}
-			continue
+			err = add(e.numbers(picks, i))
+		} else {
+			err = add(e.column(fieldColumn(field), len(picks), text, index))
 		}
-		e.chunks.levels, e.texts = e.chunks.levels[:0], e.texts[:0]
-		for row, p := range picks {
-			text, level := p.text(i), int16(0)
-			if i == table.Attrs {
-				text = rest[row]
-			}
-			if text != nil {
-				e.texts, level = append(e.texts, text), 1
-			}
-			e.chunks.levels = append(e.chunks.levels, level)
-		}
-		if err := add(e.column(fieldColumn(field), e.texts, e.indexer(i))); err != nil {
+		if err != nil {
 			return nil, err
-		}
-		if i == table.TraceID {
-			g.Traces = slices.Clone(e.distinct.All())
 		}
 	}
 	for _, a := range frequent {
-		clear(e.chunks.levels)
-		for _, row := range a.rows {
-			e.chunks.levels[row] = 1
-		}
 		g.Keys = append(g.Keys, a.Key)
-		if err := add(e.column(keyColumn(a.Key), a.texts(), nil)); err != nil {
+		if err := add(e.column(keyColumn(a.Key), len(picks), a.next, nil)); err != nil {
 			return nil, err
 		}
 	}
-	clear(e.texts[:cap(e.texts)])
+	clear(e.cells.entries[:cap(e.cells.entries)])
 	g.Framed = sieveFormat().Append(nil, e.sieve.Finish())
 	return g, nil
 }
@@ -110,72 +99,100 @@ func (e *Encoder) indexer(i int) func(text []byte, hash uint64) {
 	}
 }
 
-// column encodes texts, and calls index, if it is set, with each distinct one.
-func (e *Encoder) column(c column, texts []parquet.ByteArray, index func([]byte, uint64)) (Chunk, []byte, error) {
-	e.distinct.Reset()
-	of, size, distinctSize := sieve.Field(c.name), 0, 0
-	for i, text := range texts {
-		if size += len(text) + 1; i > 0 && bytes.Equal(text, texts[i-1]) {
+func (e *Encoder) reset() *cells {
+	if clear(e.codes); e.codes == nil {
+		e.codes = map[uint64]uint32{}
+	}
+	e.cells = cells{present: e.cells.present[:0], codes: e.cells.codes[:0], entries: e.cells.entries[:0]}
+	return &e.cells
+}
+
+// column encodes each row's text, and calls index, if it is set, with each distinct one.
+func (e *Encoder) column(c column, rows int, textOf func(row int) []byte, index func([]byte, uint64)) (Chunk, []byte, error) {
+	cells, of := e.reset(), sieve.Field(c.name)
+	var (
+		code               uint32
+		size, distinctSize int
+	)
+	for row := range rows {
+		text := textOf(row)
+		if text == nil {
+			cells.present = append(cells.present, 0)
 			continue
 		}
-		if hash := sieve.Value(of, text); e.distinct.Add(hash) {
-			if distinctSize += len(text) + 1; index != nil {
-				index(text, hash)
+		if size += len(text) + 1; len(cells.entries) == 0 || !bytes.Equal(text, cells.entries[code]) {
+			hash, known := sieve.Value(of, text), false
+			if code, known = e.codes[hash]; !known || !bytes.Equal(text, cells.entries[code]) {
+				code, distinctSize = uint32(len(cells.entries)), distinctSize+len(text)+1
+				if e.codes[hash], cells.entries = code, append(cells.entries, text); index != nil {
+					index(text, hash)
+				}
 			}
 		}
+		cells.present, cells.codes = append(cells.present, 1), append(cells.codes, code)
 	}
-	distinct, how := len(e.distinct.All()), plain
-	if distinct > 0 && (distinct <= len(texts)/2 || distinctSize <= size/2) {
+	distinct, how := len(cells.entries), plain
+	if distinct > 0 && c.kind != attr.Bool && (distinct <= len(cells.codes)/2 || distinctSize <= size/2) {
 		how = dictionary
 	}
-	chunk, data, err := e.chunks.writeTexts(c, how, texts)
-	if len(texts) == 0 {
+	chunk, data, err := e.chunks.write(c, how, cells)
+	if distinct == 0 {
 		chunk.Constant = constant(nil)
-	} else if distinct == 1 && len(texts) == len(e.chunks.levels) && len(texts[0]) <= maxConstant {
-		chunk.Constant = constant(texts[0])
+	} else if distinct == 1 && len(cells.codes) == rows && len(cells.entries[0]) <= maxConstant {
+		chunk.Constant = constant(cells.entries[0])
 	}
 	return chunk, data, err
 }
 
-func (e *Encoder) numbers(picks []Pick, field int) (Chunk, []byte, error) {
-	e.distinct.Reset()
+func (e *Encoder) numbers(picks []Pick, field int) (chunk Chunk, data []byte, err error) {
+	cells, few := e.reset(), len(picks)/8
 	e.ints = e.ints[:0]
-	least, most, few := int64(math.MaxInt64), int64(math.MinInt64), len(picks)/8
+	var code uint32
 	for i, p := range picks {
 		v := p.Rows.Columns[field].Int(p.Row)
-		if (i == 0 || v != e.ints[i-1]) && len(e.distinct.All()) <= few {
-			e.distinct.Add(uint64(v) * 0x9e3779b97f4a7c15)
+		if e.ints = append(e.ints, v); len(cells.numbers) > few {
+			continue
+		} else if known := true; i == 0 || v != e.ints[i-1] {
+			if code, known = e.codes[uint64(v)]; !known {
+				code, e.codes[uint64(v)], cells.numbers = uint32(len(cells.numbers)), uint32(len(cells.numbers)), append(cells.numbers, v)
+			}
 		}
-		e.ints, least, most = append(e.ints, v), min(least, v), max(most, v)
+		cells.codes = append(cells.codes, code)
 	}
-	how := plain
-	// The library mishandles deltas that come near 64 bits.
-	if len(e.distinct.All()) <= few {
-		how = dictionary
-	} else if uint64(most-least) < 1<<54 {
-		how = deltas
+	c, least, most := fieldColumn(e.Schema[field]), slices.Min(e.ints), slices.Max(e.ints)
+	switch {
+	case len(cells.numbers) <= few:
+		chunk, data, err = e.chunks.write(c, dictionary, cells)
+	case uint64(most-least) < 1<<54: // The library mishandles deltas that come near 64 bits.
+		chunk, data, err = e.chunks.writeNumbers(c, deltas, e.ints)
+	default:
+		chunk, data, err = e.chunks.writeNumbers(c, plain, e.ints)
 	}
-	chunk, data, err := write(&e.chunks, fieldColumn(e.Schema[field]), how, e.ints)
 	chunk.Min, chunk.Max = least, most
 	return chunk, data, err
 }
 
-// Cluster orders rows by stream, and keeps their order within one.
-func Cluster(picks []Pick) {
-	type ranked struct {
-		Pick
-		stream int
-	}
-	streams, all := map[[2]uint64]int{}, make([]ranked, len(picks))
+// cluster orders rows by stream, and keeps their order within one. Like rows compress
+// better side by side.
+func cluster(picks []Pick) {
+	var (
+		streams, of = map[uint64]int{}, make([]int, len(picks))
+		ends        []int
+	)
 	for i, p := range picks {
-		id := [2]uint64{sieve.Value(0, p.text(table.Resource)), sieve.Value(0, p.text(table.Service))}
-		if _, ok := streams[id]; !ok {
-			streams[id] = len(streams)
+		id := sieve.Value(sieve.Value(0, p.text(table.Resource)), p.text(table.ScopeName))
+		stream, known := streams[id]
+		if !known {
+			stream, streams[id], ends = len(ends), len(ends), append(ends, 0)
 		}
-		all[i] = ranked{p, streams[id]}
+		of[i] = stream
+		ends[stream]++
 	}
-	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Compare(a.stream, b.stream) })
-	for i := range all {
-		picks[i] = all[i].Pick
+	for i := 1; i < len(ends); i++ {
+		ends[i] += ends[i-1]
+	}
+	for i, p := range slices.Backward(slices.Clone(picks)) {
+		ends[of[i]]--
+		picks[ends[of[i]]] = p
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/siltdb/silt/shared/cache"
 	"github.com/siltdb/silt/shared/catalog"
@@ -19,11 +21,13 @@ import (
 )
 
 const (
-	// Ranges are read as one if they are at most MaxGap apart, which S3 sends in less
-	// time than it takes to start a reply, up to maxRequest bytes.
-	MaxGap     = 512 << 10
-	maxRequest = 4 << 20
-	requests   = 32
+	// Ranges are read as one, up to maxRequest bytes, if what lies between them comes
+	// in less time than a request takes to start, at about bytesPerMicro.
+	bytesPerMicro = 50
+	minGap        = 16 << 10
+	maxGap        = 512 << 10
+	maxRequest    = 4 << 20
+	requests      = 32
 )
 
 // Source reads segments. It is safe for concurrent use.
@@ -33,6 +37,8 @@ type Source struct {
 	Host   host.Host
 	// Cache may be nil.
 	Cache *cache.Cache
+	// Latency, if it is set, keeps how long the latest read of directories took.
+	Latency *atomic.Int64
 }
 
 // Read is a range of an object, and once it has been fetched its bytes.
@@ -52,9 +58,13 @@ func (s Source) Fetch(ctx context.Context, reads []*Read) error {
 		end   int64
 	}
 	var all []request
+	gap := int64(maxGap)
+	if s.Latency != nil && s.Latency.Load() > 0 {
+		gap = min(max(time.Duration(s.Latency.Load()).Microseconds()*bytesPerMicro, minGap), maxGap)
+	}
 	for i, r := range reads {
 		end := r.Offset + r.Length
-		if n := len(all) - 1; n >= 0 && r.Key == all[n].reads[0].Key && r.Offset-all[n].end <= MaxGap && end-all[n].reads[0].Offset <= maxRequest {
+		if n := len(all) - 1; n >= 0 && r.Key == all[n].reads[0].Key && r.Offset-all[n].end <= gap && end-all[n].reads[0].Offset <= maxRequest {
 			all[n] = request{all[n].reads[:len(all[n].reads)+1], max(all[n].end, end)}
 		} else {
 			all = append(all, request{reads[i : i+1], end})
@@ -96,7 +106,11 @@ func (s Source) Open(ctx context.Context, unit layout.Unit, entries []catalog.Se
 		reads[i] = new(r)
 		missing = append(missing, reads[i])
 	}
+	began := s.Host.Now()
 	err := s.Fetch(ctx, missing)
+	if s.Latency != nil && len(missing) > 0 {
+		s.Latency.Store(int64(s.Host.Now().Sub(began)))
+	}
 	for i := 0; i < len(reads) && err == nil; i++ {
 		if r := reads[i]; r != nil {
 			if segments[i], err = readDirectory(s.Schema, r.Key, r.Data); err == nil {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/arrow/go/v17/parquet"
-
 	"github.com/siltdb/silt/shared/events/attr"
 	"github.com/siltdb/silt/shared/events/sieve"
 	"github.com/siltdb/silt/shared/events/table"
@@ -27,9 +25,9 @@ type attribute struct {
 	table.Key
 	hash   uint64
 	rows   []uint32
-	values []parquet.ByteArray
-	// next is the attribute that came after this one last time.
-	next     *attribute
+	values [][]byte
+	// after is the attribute that came after this one last time.
+	after    *attribute
 	frequent bool
 }
 
@@ -45,14 +43,16 @@ func (a *attribute) add(row int, value []byte, b *sieve.Builder) {
 	a.rows, a.values = append(a.rows, uint32(row)), append(a.values, value)
 }
 
-// texts returns the entries of the attribute's column.
-func (a *attribute) texts() []parquet.ByteArray {
-	if a.Kind != table.Mixed {
-		for i, value := range a.values {
-			a.values[i] = attr.Text(value)
-		}
+// next returns a row's entry in the attribute's column. Ask for each row in turn.
+func (a *attribute) next(row int) []byte {
+	if len(a.rows) == 0 || a.rows[0] != uint32(row) {
+		return nil
 	}
-	return a.values
+	value := a.values[0]
+	if a.rows, a.values = a.rows[1:], a.values[1:]; a.Kind == table.Mixed {
+		return value
+	}
+	return attr.Text(value)
 }
 
 // splitter takes the frequent attributes out of rows' objects.
@@ -68,14 +68,14 @@ func (s *splitter) split(picks []Pick, b *sieve.Builder) (frequent []*attribute,
 	for row, p := range picks {
 		last := first
 		for key, value := range attr.All(p.text(table.Attrs)) {
-			if last.next == nil || last.next.Name != string(key) {
-				if last.next = all[string(key)]; last.next == nil {
-					last.next = &attribute{Key: table.Key{Name: string(key)}, hash: sieve.Key(key)}
-					all[last.next.Name] = last.next
-					b.Add(last.next.hash)
+			if last.after == nil || last.after.Name != string(key) {
+				if last.after = all[string(key)]; last.after == nil {
+					last.after = &attribute{Key: table.Key{Name: string(key)}, hash: sieve.Key(key)}
+					all[last.after.Name] = last.after
+					b.Add(last.after.hash)
 				}
 			}
-			last = last.next
+			last = last.after
 			last.add(row, value, b)
 		}
 	}

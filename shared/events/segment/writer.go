@@ -138,8 +138,7 @@ func (w *Writer) appendGroups(data []byte, s *Segment) (_, end []byte, err error
 				chunk.Offset = int64(len(data))
 				own.Chunks = append(own.Chunks, chunk)
 			} else if nullsData == nil { // A page of nulls is the same for every type.
-				chunks.levels = make([]int16, g.Rows)
-				if nulls, nullsData, err = chunks.writeTexts(c, plain, nil); err != nil {
+				if nulls, nullsData, err = chunks.write(c, plain, &cells{present: make([]uint32, g.Rows)}); err != nil {
 					return nil, nil, err
 				}
 				chunk, stored = nulls, nullsData

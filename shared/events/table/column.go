@@ -13,6 +13,20 @@ type Column struct {
 	// Texts point into Data.
 	Texts []Extent
 	Data  []byte
+	// Tallies, if it is set, is by entry.
+	Tallies []Tally
+}
+
+// Tally is how many rows have an entry, and one of them.
+type Tally struct{ Rows, Row uint32 }
+
+// Tallied counts the rows of each entry of a column with codes, and returns it.
+func (c *Column) Tallied() *Column {
+	c.Tallies = make([]Tally, c.Entries())
+	for row, code := range c.Codes {
+		c.Tallies[code] = Tally{c.Tallies[code].Rows + 1, uint32(row)}
+	}
+	return c
 }
 
 // Extent is a range of bytes, or Null.
@@ -68,7 +82,7 @@ func (c *Column) Add(text []byte) uint32 {
 
 // Size implements cache.Value.
 func (c *Column) Size() int {
-	return 100 + 4*cap(c.Codes) + 8*cap(c.Ints) + 8*cap(c.Texts) + cap(c.Data)
+	return 100 + 4*cap(c.Codes) + 8*cap(c.Ints) + 8*cap(c.Texts) + 8*cap(c.Tallies) + cap(c.Data)
 }
 
 // Key is an attribute that has a column of its own, whose entries are the texts of

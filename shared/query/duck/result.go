@@ -39,7 +39,9 @@ func (c *Conn) stream(result *mapping.Result, sink Sink) error {
 			break
 		}
 		var rows arrow.Record
-		rows, err = toRecord(chunk, options, schema)
+		if err = checkIntervals(chunk, columns); err == nil {
+			rows, err = toRecord(chunk, options, schema)
+		}
 		if mapping.DestroyDataChunk(&chunk); err == nil {
 			err = sink.Write(rows)
 			rows.Release()

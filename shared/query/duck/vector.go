@@ -100,11 +100,19 @@ func (v *Vector) SetMaps(at int, sizes []int, data []byte, keys, values []table.
 	return nil
 }
 
+// nullsOf returns the function that tells whether a row is NULL.
+func nullsOf(vector mapping.Vector) func(row int) bool {
+	validity := (*uint64)(mapping.VectorGetValidity(vector))
+	return func(row int) bool {
+		return validity != nil && unsafe.Slice(validity, row/64+1)[row/64]>>(row%64)&1 == 0
+	}
+}
+
 // readTexts returns the function that gives a row's text, or nil for NULL.
 func readTexts(vector mapping.Vector, rows int) func(row int) []byte {
-	texts, validity := unsafe.Slice((*text)(mapping.VectorGetData(vector)), rows), (*uint64)(mapping.VectorGetValidity(vector))
+	texts, isNull := unsafe.Slice((*text)(mapping.VectorGetData(vector)), rows), nullsOf(vector)
 	return func(row int) []byte {
-		if validity != nil && unsafe.Slice(validity, row/64+1)[row/64]>>(row%64)&1 == 0 {
+		if isNull(row) {
 			return nil
 		}
 		t := &texts[row]

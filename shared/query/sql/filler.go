@@ -103,8 +103,10 @@ func (f *filler) advance() (err error) {
 		return err
 	}
 	f.weights, f.large = nil, f.large[:0]
-	if f.rows, err = f.selector.Select(f.block, &f.filter); len(f.rows) > 0 && f.Collapse {
-		f.rows, f.weights, err = f.selector.Collapse(f.block, f.rows, f.Aspects)
+	if f.Collapse {
+		f.rows, f.weights, err = f.selector.Collapse(f.block, &f.filter, f.Aspects)
+	} else {
+		f.rows, err = f.selector.Select(f.block, &f.filter)
 	}
 	for i := 0; i < len(f.refs) && len(f.rows) > 0 && err == nil; i++ {
 		var c *table.Column

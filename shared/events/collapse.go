@@ -109,12 +109,15 @@ func (s *Selector) collapse(b *Block, rows []uint32, aspects []Aspect) (firsts [
 	counts := slices.Grow(s.counts[:0], kinds)[:kinds]
 	clear(counts)
 	firsts, weights = s.firsts[:0], s.weights[:0]
-	for _, row := range rows {
-		class := classes[row]
-		if counts[class] == 0 {
-			firsts = append(firsts, row)
+	for i := 0; i < len(rows); {
+		first, class := i, classes[rows[i]]
+		for i++; i < len(rows) && classes[rows[i]] == class; { // Alike rows come in runs.
+			i++
 		}
-		counts[class]++
+		if counts[class] == 0 {
+			firsts = append(firsts, rows[first])
+		}
+		counts[class] += int64(i - first)
 	}
 	for _, row := range firsts {
 		weights = append(weights, counts[classes[row]])
@@ -137,8 +140,13 @@ func (s *Selector) classify(b *Block, a Aspect) (codes []uint32, n int, err erro
 	case a.Period == 0:
 		return nil, 0, nil
 	}
-	least, most := table.Floor(slices.Min(c.Ints), a.Period), table.Floor(slices.Max(c.Ints), a.Period)
-	if most-least >= int64(b.Len()) {
+	var least, most int64
+	if g := b.place.Group; g != nil {
+		least, most = g.Chunks[a.Ref.Field].Min, g.Chunks[a.Ref.Field].Max
+	} else {
+		least, most = slices.Min(c.Ints), slices.Max(c.Ints)
+	}
+	if least, most = table.Floor(least, a.Period), table.Floor(most, a.Period); most-least >= int64(b.Len()) {
 		return nil, 0, nil
 	}
 	codes = make([]uint32, b.Len())

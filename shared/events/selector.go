@@ -1,6 +1,11 @@
 package events
 
-import "slices"
+import (
+	"bytes"
+	"slices"
+
+	"github.com/siltdb/silt/shared/events/table"
+)
 
 // Selector picks rows of blocks. It is for one goroutine, and what it returns is
 // valid until it is given another block.
@@ -59,6 +64,9 @@ func (s *Selector) narrow(b *Block, f *Filter, rows, dst []uint32) (_ []uint32, 
 	if f.Op == Between {
 		test = func(code uint32) bool { return (f.Min <= c.Ints[code] && c.Ints[code] <= f.Max) != f.Not }
 	}
+	if hint := f.hint(c, len(rows)); hint != nil {
+		test = func(code uint32) bool { return bytes.Contains(c.Entry(code), hint) && f.matches(c.Entry(code)) }
+	}
 	if c.Entries() >= len(rows) {
 		return keep(dst, rows, func(row uint32) bool { return test(c.Code(row)) }), nil
 	}
@@ -73,6 +81,32 @@ func (s *Selector) narrow(b *Block, f *Filter, rows, dst []uint32) (_ []uint32, 
 	}
 	codes := c.Codes
 	return keep(dst, rows, func(row uint32) bool { return verdicts[codes[row]] }), nil
+}
+
+// hint returns the end of a searched text, from the byte that is rarest in the column,
+// or nil. bytes.Index stops at each place where the first byte matches, so looking for
+// this first is several times faster.
+func (f *Filter) hint(c *table.Column, rows int) (hint []byte) {
+	const worthSampling, samples, shortest = 256, 4096, 3
+	if f.Op != Like && f.Op != Word || f.Not || min(rows, c.Entries()) < worthSampling {
+		return nil
+	}
+	var counts [256]int
+	for i := 0; i < len(c.Data); i += 1 + len(c.Data)/samples {
+		counts[c.Data[i]]++
+	}
+	searched := f.Texts
+	if f.Op == Like {
+		searched = searched[1 : len(searched)-1] // The ends need no search.
+	}
+	for _, text := range searched {
+		for i := 0; i+shortest <= len(text); i++ {
+			if hint == nil || counts[text[i]] < counts[hint[0]] {
+				hint = text[i:]
+			}
+		}
+	}
+	return hint
 }
 
 func keep(dst, rows []uint32, passes func(row uint32) bool) []uint32 {

@@ -85,7 +85,8 @@ func (db *DB) setUp(c Config) error {
 			return err
 		}
 	}
-	return run(conn, `SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_external_access = false;
+	return run(conn, guards(c.Memory)+`;
+		SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_external_access = false;
 		SET allowed_configs = ['errors_as_json']; SET lock_configuration = true`)
 }
 

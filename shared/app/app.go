@@ -102,9 +102,11 @@ func NewLogger() *slog.Logger {
 	return slog.New(slog.NewJSONHandler(os.Stderr, nil))
 }
 
-// LimitHeap tells the Go runtime of the memory setting, unless GOMEMLIMIT has.
+// LimitHeap tells the Go runtime of the memory setting, unless GOMEMLIMIT has. It
+// leaves a quarter for DuckDB's work, and room for DuckDB itself.
 func LimitHeap(memory int64) {
+	const idleDuckDB = 32 << 20
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(memory / 4 * 3)
+		debug.SetMemoryLimit(memory/4*3 - idleDuckDB)
 	}
 }

@@ -1,6 +1,7 @@
 package jsonlines
 
 import (
+	"encoding/json"
 	"errors"
 	"strings"
 
@@ -10,7 +11,10 @@ import (
 	"github.com/siltdb/silt/shared/events/table"
 )
 
-var errNotObject = errors.New("it is not a JSON object")
+var (
+	errNotObject = errors.New("it is not a JSON object")
+	errOpen      = errors.New("no object closes")
+)
 
 // split calls visit with each object of a body, and with the error of each line that
 // starts none. at is the byte at which it starts.
@@ -28,14 +32,10 @@ func split(body string, visit func(at int, object string, problem error) error) 
 			at, inArray = at+1, c == '['
 		default:
 			rest := body[at:]
-			if patience < 0 {
-				rest = rest[:lineLength(rest)]
-			}
-			length, problem := measure(rest)
-			if errors.Is(problem, errNotObject) {
-				if patience -= length; !inArray || c != '{' || length == len(rest) {
-					length = lineLength(rest)
-				}
+			length, problem := measure(rest, patience < 0)
+			if problem != nil {
+				patience -= length
+				length, problem = resume(rest, length, problem, inArray)
 			}
 			if err := visit(at, rest[:length], problem); err != nil {
 				return err
@@ -59,26 +59,41 @@ func lineLength(text string) int {
 	return len(text)
 }
 
-// measure returns the length of the object that text begins with, or with
-// errNotObject how far it looked.
-func measure(text string) (length int, problem error) {
-	if text[0] != '{' {
-		return 0, errNotObject
+// resume returns how much of text to reject, so that no good object goes with a bad
+// one. length and problem are measure's.
+func resume(text string, length int, problem error, inArray bool) (int, error) {
+	switch {
+	case errors.Is(problem, errOpen):
+		// encoding/json bounds its depth, which measure has not checked here.
+		if inArray && json.Valid(bytesOf(text[:length])) {
+			return length, errNotObject
+		}
+	case !strings.Contains(text[:length], "\n{"):
+		return length, problem
 	}
+	// Where an object starts a line, it is no part of the one before: that was cut.
+	return lineLength(text), errNotObject
+}
+
+// measure returns the length of the object that text begins with. With errOpen there
+// is none, and the length is of what it looked at: at most one value.
+func measure(text string, oneLine bool) (length int, problem error) {
 	depth, deepest, quoted := 0, 0, false
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
-		case quoted && c == '\n':
-			return i, errNotObject
-		case quoted && c == '\\':
+		case c == '\n' && (quoted || oneLine || text[0] != '{'):
+			return i, errOpen
+		case quoted && c == '\\' && !strings.HasPrefix(text[i+1:], "\n"):
 			i++
 		case c == '"':
 			quoted = !quoted
 		case quoted:
 		case c == '{' || c == '[':
 			depth, deepest = depth+1, max(deepest, depth)
+		case depth == 0 && (c == ',' || c == ']'):
+			return i, errOpen
 		case c != '}' && c != ']':
-		case depth > 1:
+		case depth > 1 || text[0] != '{':
 			depth--
 		case deepest > table.MaxDepth:
 			return i + 1, batch.ErrDeep
@@ -90,5 +105,5 @@ func measure(text string) (length int, problem error) {
 			return i + 1, nil
 		}
 	}
-	return len(text), errNotObject
+	return len(text), errOpen
 }

@@ -49,7 +49,7 @@ func parseNumber(text string) (time.Time, bool) {
 	wholeText, fractionText, _ := strings.Cut(text, ".")
 	whole, err := strconv.ParseUint(wholeText, 10, 63)
 	billionths, fractionErr := strconv.ParseUint((fractionText + "000000000")[:9], 10, 63)
-	if err != nil || fractionErr != nil {
+	if err != nil || fractionErr != nil || strings.ContainsAny(fractionText, ".+") {
 		return time.Time{}, false
 	}
 	perSecond := uint64(1)

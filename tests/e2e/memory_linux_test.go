@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/prometheus/prompb"
 	writev2 "github.com/prometheus/prometheus/prompb/io/prometheus/write/v2"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/siltdb/silt/shared/api/gate"
@@ -58,10 +59,29 @@ func otlpGauge(points []byte) []byte {
 	return field(slices.Concat(field([]byte("m"), 1), field(points, 5)), 1, 2, 2)
 }
 
+func logText(i int) []byte {
+	return fmt.Appendf(nil, "handled the request for /api/orders/%d of customer %d in %d ms, with the status 200 and no retries", i, i*7919, i%977)
+}
+
+// otlpAttributes is some attributes, as the field of that number.
+func otlpAttributes(i int, number protowire.Number) (fields []byte) {
+	for a := range 5 {
+		fields = append(fields, field(slices.Concat(field(fmt.Append(nil, "some.attribute.", a), 1), field(fmt.Append(nil, "value-", i>>(3*a)), 2, 1)), number)...)
+	}
+	return fields
+}
+
+// escapes is an attribute that just fits a record as it is sent, and takes six times
+// that as JSON.
+func escapes(i int) []byte {
+	return slices.Concat(field(fmt.Append(nil, i), 1), field(bytes.Repeat([]byte{1}, 8<<20-1000), 2, 1))
+}
+
 // Each body is as large as a body may be. Those that real senders could make are
 // stored, the rest are stored or refused, and none takes 256 MB.
 func TestLargestRequestsFitIn256MB(t *testing.T) {
 	const write, otlp, protobuf = "/api/v1/write", "/v1/metrics", "application/x-protobuf"
+	const logs, spans, lines = "/v1/logs", "/v1/traces", "/api/v1/logs"
 	for name, c := range map[string]struct {
 		path, contentType string
 		realistic         bool
@@ -116,6 +136,46 @@ func TestLargestRequestsFitIn256MB(t *testing.T) {
 				return fmt.Appendf(nil, `{"timeUnixNano":"1798900000000000000","asDouble":1.5,"attributes":[{"key":"url.path","value":{"stringValue":"/%s/%d"}}]},`, strings.Repeat("x", 60), i)
 			})
 			return fmt.Appendf(nil, `{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"m","gauge":{"dataPoints":[%s]}}]}]}]}`, points[:len(points)-1])
+		}},
+		"logs": {logs, protobuf, true, func() []byte {
+			return field(fill(func(i int) []byte { return field(slices.Concat(field(logText(i), 5, 1), otlpAttributes(i, 6)), 2) }), 1, 2)
+		}},
+		"empty logs": {logs, protobuf, false, func() []byte { return field(bytes.Repeat(field(nil, 2), 16e6), 1, 2) }},
+		"logs that are all escapes": {logs, protobuf, false, func() []byte {
+			return field(fill(func(i int) []byte { return field(escapes(i), 2, 6) }), 1, 2)
+		}},
+		"a resource, scope and span that are all escapes": {spans, protobuf, false, func() []byte {
+			return field(slices.Concat(field(escapes(0), 1, 1), field(escapes(1), 2, 1, 3), field(escapes(2), 2, 2, 9), field(escapes(3), 2, 2, 11, 3)), 1)
+		}},
+		"span events that are all escapes": {spans, protobuf, false, func() []byte {
+			return field(fill(func(i int) []byte { return field(escapes(i), 2, protowire.Number(11+i%2*2), protowire.Number(3+i%2)) }), 1, 2)
+		}},
+		"logs as JSON": {logs, "application/json", true, func() []byte {
+			records := fill(func(i int) []byte {
+				return fmt.Appendf(nil, `{"body":{"stringValue":%q},"attributes":[{"key":"id","value":{"intValue":"%d"}}]},`, logText(i), i)
+			})
+			return fmt.Appendf(nil, `{"resourceLogs":[{"scopeLogs":[{"logRecords":[%s]}]}]}`, records[:len(records)-1])
+		}},
+		"empty spans as JSON": {spans, "application/json", false, func() []byte {
+			return fmt.Appendf(nil, `{"resourceSpans":[{"scopeSpans":[{"spans":[%s{}]}]}]}`, strings.Repeat("{},", 880_000))
+		}},
+		"spans": {spans, protobuf, true, func() []byte {
+			return field(fill(func(i int) []byte {
+				return field(slices.Concat(field(fmt.Appendf(nil, "%016x", i), 1), field(fmt.Appendf(nil, "%08x", i), 2), field([]byte("GET /"), 5), otlpAttributes(i, 9)), 2)
+			}), 1, 2)
+		}},
+		"JSON lines": {lines, "", true, func() []byte {
+			return fill(func(i int) []byte { return fmt.Appendf(nil, `{"level":"info","msg":%q,"id":%d}`+"\n", logText(i), i) })
+		}},
+		"empty JSON lines": {lines, "", false, func() []byte { return bytes.Repeat([]byte("{}"), 16e6) }},
+		"JSON lines that grow": {lines, "", false, func() []byte {
+			list := strings.Repeat("1e20,", 1_600_000)
+			return []byte(strings.Repeat(`{"a":[`+list+`0]}{"msg":[`+list+`0]}`, 2) + "{}")
+		}},
+		"JSON lines in UTF-16": {lines, "", false, func() []byte {
+			return append([]byte{0xff, 0xfe}, fill(func(i int) []byte {
+				return must(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().Bytes(fmt.Appendf(nil, `{"a":"%d%s"}`, i, strings.Repeat("語", 1000))))
+			})...)
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/siltdb/silt/shared/api/gate"
 	"github.com/siltdb/silt/shared/api/timetext"
 	"github.com/siltdb/silt/shared/events/attr"
 	"github.com/siltdb/silt/shared/events/batch"
@@ -51,10 +52,12 @@ func bytesOf(text string) []byte {
 // Decode adds the objects of a body to a batch.
 func (m *Mapping) Decode(body []byte, b *batch.Builder) error {
 	if bytes.HasPrefix(body, []byte{0xff, 0xfe}) || bytes.HasPrefix(body, []byte{0xfe, 0xff}) {
-		var err error
-		if body, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), body); err != nil {
-			return fault.Invalid.Errorf("the body is not valid UTF-16: %w", err)
+		utf8 := make([]byte, min(2*len(body), gate.MaxBody))
+		n, _, err := unicode.BOMOverride(transform.Nop).Transform(utf8, body, true)
+		if err != nil { // What is not UTF-16 becomes U+FFFD, so it has only run out of room.
+			return fault.TooLarge.Errorf("the body has more than %d MiB as UTF-8; send smaller batches", gate.MaxBody>>20)
 		}
+		body = utf8[:n]
 	}
 	d := &decoder{Mapping: m, Builder: b, buffers: make([][]byte, len(b.Texts))}
 	text := unsafe.String(unsafe.SliceData(body), len(body)) // Nothing keeps a part of it.
@@ -93,6 +96,9 @@ func (d *decoder) object(object string) error {
 			d.attrs.Values = appendValue(d.attrs.Values, m.value)
 			d.attrs.Add(bytesOf(m.key))
 		}
+	}
+	if len(d.attrs.Values) > table.MaxRecord {
+		return batch.ErrLarge
 	}
 	d.buffers[table.Attrs] = d.attrs.Append(d.buffers[table.Attrs][:0])
 	d.Texts[table.Attrs], d.Texts[table.Scope], d.Texts[table.Resource] = d.buffers[table.Attrs], bytesOf(attr.None), bytesOf(attr.None)
@@ -187,7 +193,7 @@ func (d *decoder) takeID(field int, text string, size int) bool {
 }
 
 // appendValue appends a value in the form of package attr. A number that neither 64-bit
-// type holds becomes a string.
+// type holds becomes a string. It stops short once dst is larger than a record may be.
 func appendValue(dst []byte, value gjson.Result) []byte {
 	switch start := len(dst); {
 	case value.Type == gjson.String:
@@ -203,14 +209,14 @@ func appendValue(dst []byte, value gjson.Result) []byte {
 		dst = append(dst, '{')
 		value.ForEach(func(key, inner gjson.Result) bool {
 			dst = appendValue(attr.AppendKey(dst, key.Str), inner)
-			return true
+			return len(dst) <= table.MaxRecord
 		})
 		return attr.CloseMap(dst, start)
 	case value.IsArray():
 		dst = append(dst, '[')
 		value.ForEach(func(_, inner gjson.Result) bool {
 			dst = appendValue(attr.Separate(dst), inner)
-			return true
+			return len(dst) <= table.MaxRecord
 		})
 		return append(dst, ']')
 	default:

@@ -89,10 +89,11 @@ func spansFromJSON(body []byte) ([]byte, error) {
 // after its children, and returns its schema URL.
 func (r *records) heads(encoded []byte, visit func(*wire.Message)) (schema []byte) {
 	m := wire.Message{Rest: encoded}
+	r.long = 0
 	for r.attrs.Reset(); m.Next(); {
 		switch m.Field {
 		case schemaField:
-			schema = m.Bytes()
+			schema = r.text(&m)
 		case headField:
 			head := wire.Message{Rest: m.Bytes()}
 			for r.within(head.Rest) && head.Next() {
@@ -142,9 +143,9 @@ func (r *records) appendEntity(dst, encoded []byte) []byte {
 	m := wire.Message{Rest: encoded}
 	for m.Next() && r.within(dst) {
 		if i := m.Field - 1; i < 2 {
-			texts[i] = m.Bytes()
+			texts[i] = r.text(&m)
 		} else if i < 4 {
-			keys[i-2] = attr.AppendString(attr.Separate(keys[i-2]), m.Bytes())
+			keys[i-2] = attr.AppendString(attr.Separate(keys[i-2]), r.text(&m))
 		}
 	}
 	if r.end(&m); !r.within(dst) {
@@ -185,7 +186,7 @@ func (r *records) scope(encoded []byte) error {
 }
 
 func (r *records) one(encoded []byte) error {
-	r.number++
+	r.number, r.long = r.number+1, 0
 	clear(r.Ints)
 	clear(r.Texts[table.Extra:])
 	r.attrs.Reset()

@@ -83,7 +83,7 @@ func (r *records) appendEvent(dst, encoded []byte) []byte {
 		case 1:
 			time = m.Fixed64()
 		case 2:
-			name = m.Bytes()
+			name = r.text(&m)
 		case 3:
 			r.add(&r.inner, m.Bytes())
 		case 4:
@@ -108,7 +108,7 @@ func (r *records) appendLink(dst, encoded []byte) []byte {
 		case 2:
 			span = appendID(nil, m.Bytes())
 		case 3:
-			traceState = m.Bytes()
+			traceState = r.text(&m)
 		case 4:
 			r.add(&r.inner, m.Bytes())
 		case 5:

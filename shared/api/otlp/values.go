@@ -16,6 +16,8 @@ type values struct {
 	// malformed fails the request, and rejected only the record, or those of the
 	// resource or scope.
 	malformed, rejected error
+	// long is the size in JSON of the long texts of the record, resource or scope.
+	long int
 }
 
 // end notes how a message ended.
@@ -31,6 +33,20 @@ func (v *values) within(written []byte) bool {
 		v.rejected = batch.ErrLarge
 	}
 	return v.rejected == nil
+}
+
+// text returns the current field, which is to be written as JSON. That can take six
+// times its size, so one that the record has no room for is rejected beforehand.
+func (v *values) text(m *wire.Message) []byte {
+	const short = 256
+	text := m.Bytes()
+	if len(text) > short {
+		if v.long += attr.StringSize(text); v.long > table.MaxRecord {
+			v.rejected = batch.ErrLarge
+			return nil
+		}
+	}
+	return text
 }
 
 // add adds a KeyValue.
@@ -49,7 +65,7 @@ func (v *values) split(keyValue []byte) (key, value []byte) {
 	for m.Next() {
 		switch m.Field {
 		case 1:
-			key = m.Bytes()
+			key = v.text(&m)
 		case 2:
 			value = m.Bytes()
 		}
@@ -85,7 +101,7 @@ func (v *values) appendValue(dst, anyValue []byte, depth int) []byte {
 	m := v.choice(anyValue)
 	switch m.Field {
 	case stringValue:
-		dst = attr.AppendString(dst, m.Bytes())
+		dst = attr.AppendString(dst, v.text(&m))
 	case boolValue:
 		dst = strconv.AppendBool(dst, m.Varint() != 0)
 	case intValue:

@@ -66,6 +66,7 @@ func TestObjectIsSortedJSONInWhichTheLastValueStands(t *testing.T) {
 			value := text.Draw(t, "value")
 			o.Values = attr.AppendString(o.Values, value)
 			o.Add([]byte(key))
+			require.Len(t, attr.AppendString(nil, value), attr.StringSize([]byte(value)))
 			want[string([]rune(key))] = string([]rune(value))
 		}
 		object, got := o.Append(nil), map[string]string{}

@@ -113,6 +113,23 @@ func AppendString[T string | []byte](dst []byte, text T) []byte {
 	return append(append(dst, text[from:]...), '"')
 }
 
+// StringSize returns the bytes that AppendString appends.
+func StringSize(text []byte) int {
+	size := len(`""`)
+	for len(text) > 0 {
+		r, n := utf8.DecodeRune(text)
+		switch text = text[n:]; {
+		case r == '"' || r == '\\' || r == '\n' || r == '\r' || r == '\t':
+			size += len(`\n`)
+		case r < ' ':
+			size += len(`\u0000`)
+		default:
+			size += utf8.RuneLen(r)
+		}
+	}
+	return size
+}
+
 // Valid returns text with U+FFFD for each byte that is not UTF-8.
 func Valid(text []byte) []byte {
 	if utf8.Valid(text) {

@@ -68,6 +68,9 @@ type Builder struct {
 	terms  inbox.Terms
 	events layout.Span
 	data   []byte
+	// expected is the room that data is given with its first row. By then a decoder is
+	// done with what it needed to read the request.
+	expected int
 	// spelledOut is the size of the rows with nothing left out.
 	spelledOut int
 	// lastInts and lastTexts are the row before.
@@ -79,7 +82,7 @@ type Builder struct {
 func (b *Builder) Reset(schema table.Schema, terms inbox.Terms, size int) {
 	n := len(schema)
 	*b = Builder{
-		schema: schema, terms: terms, events: layout.Never(), data: append(slices.Grow(b.data[:0], size+size/8), version, byte(n)),
+		schema: schema, terms: terms, events: layout.Never(), data: append(b.data[:0], version, byte(n)), expected: size + size/8,
 		Ints: make([]int64, n), Texts: make([][]byte, n), lastInts: make([]int64, n),
 		lastTexts: slices.Repeat([]table.Extent{table.Null()}, n),
 	}
@@ -134,6 +137,7 @@ func (b *Builder) Add(where func() string) error {
 func stamp(millis int64) string { return time.UnixMilli(millis).UTC().Format(time.RFC3339) }
 
 func (b *Builder) encode() {
+	b.data, b.expected = slices.Grow(b.data, b.expected), 0
 	for i, field := range b.schema {
 		if field.Type.IsNumber() {
 			b.data, b.lastInts[i] = binary.AppendVarint(b.data, b.Ints[i]-b.lastInts[i]), b.Ints[i]

@@ -45,7 +45,7 @@ func TestLongHistoryExpiresInBoundedSteps(t *testing.T) {
 	for step := (Expired{More: true}); step.More; dropped += step.Segments {
 		before := f.backend.Usage().Requests[memstore.Get]
 		require.NoError(t, f.commit(func(tx *Txn) (err error) {
-			step, err = tx.Expire(ctx, segments-1)
+			step, err = tx.Expire(ctx, segments-1, 0)
 			return err
 		}))
 		require.LessOrEqual(t, f.backend.Usage().Requests[memstore.Get]-before, int64(1+expirePages))

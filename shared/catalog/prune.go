@@ -16,14 +16,17 @@ func (h *Head) Oldest() int64 { return min(h.Segments.Span().Min, h.Receipts.Spa
 // Expired is what one commit dropped.
 type Expired struct {
 	Segments, Receipts int
+	// Spared names the expired segments that stay, because of their format.
+	Spared []string
 	// More is whether another commit may find more.
 	More bool
 }
 
 // Expire raises the floor, if it is lower, and drops segments and receipts that lie
 // wholly below it. A receipt may go only then, when the floor has taken over the
-// covering of its batches.
-func (tx *Txn) Expire(ctx context.Context, floor int64) (e Expired, err error) {
+// covering of its batches. A segment of any other format than the given one stays, for
+// a build that knows what else dropping it takes.
+func (tx *Txn) Expire(ctx context.Context, floor int64, format int) (e Expired, err error) {
 	h := &tx.Head
 	h.Floor = max(h.Floor, floor)
 	pages := 0
@@ -34,11 +37,15 @@ func (tx *Txn) Expire(ctx context.Context, floor int64) (e Expired, err error) {
 		return s.Min < h.Floor && pages <= expirePages
 	}
 	h.Segments, e.Segments, err = remove(ctx, tx, h.Segments, below, func(s Segment) bool {
-		expired := s.Events.Max < h.Floor
-		if expired {
-			tx.trash.Segments = append(tx.trash.Segments, s.Name)
+		if s.Events.Max >= h.Floor {
+			return false
 		}
-		return expired
+		if s.Format != format {
+			e.Spared = append(e.Spared, s.Name)
+			return false
+		}
+		tx.trash.Segments = append(tx.trash.Segments, s.Name)
+		return true
 	})
 	if e.More, pages = pages > expirePages && e.Segments > 0, 0; err == nil {
 		h.Receipts, e.Receipts, err = remove(ctx, tx, h.Receipts, below, func(r Receipt) bool { return r.Newest < h.Floor })
@@ -47,10 +54,9 @@ func (tx *Txn) Expire(ctx context.Context, floor int64) (e Expired, err error) {
 	return e, err
 }
 
-// HasExpired reports whether Expire would drop anything at head's own floor.
-func (c *Catalog) HasExpired(ctx context.Context, unit layout.Unit, head *Head) (bool, error) {
-	e, err := c.begin(unit, head, head.Epoch).Expire(ctx, head.Floor)
-	return e.Segments+e.Receipts > 0, err
+// Overdue returns what Expire would do at head's own floor.
+func (c *Catalog) Overdue(ctx context.Context, unit layout.Unit, head *Head, format int) (Expired, error) {
+	return c.begin(unit, head, head.Epoch).Expire(ctx, head.Floor, format)
 }
 
 // Dropped is the pages that DropPages found, by tree.

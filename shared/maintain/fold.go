@@ -107,11 +107,14 @@ func (f *folder) step(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// These were folded by a job that died before deleting them, or came again.
-		if err := f.remove(ctx, head, covered); err != nil {
+		// These have expired, were folded by a job that died before deleting them, or
+		// came again.
+		if covered, err = f.disposable(ctx, head, covered); err == nil {
+			err = f.remove(ctx, head, covered)
+		}
+		if err != nil {
 			return err
 		}
-		f.pending = uncovered
 		var out output
 		taken, err := f.feed(ctx, uncovered[:min(len(uncovered), foldBatches)], out.sink(ctx, f.Maintainer, f.unit, head, 0))
 		f.pending = slices.DeleteFunc(slices.Clone(f.pending), func(e inbox.Entry) bool { return f.skip[e.Key] })
@@ -134,6 +137,36 @@ func (f *folder) step(ctx context.Context) error {
 		f.folded.Add(float64(len(taken)))
 		return f.remove(ctx, head, taken)
 	})
+}
+
+// disposable returns the covered batches that can go now. Those below the floor may
+// never have been read, so it reads a wave of them, and passes over any that a newer
+// build may have written.
+func (f *folder) disposable(ctx context.Context, head *catalog.Head, covered []inbox.Entry) (disposable []inbox.Entry, err error) {
+	var expired []inbox.Entry
+	for _, e := range covered {
+		if e.Events.Max < head.Floor {
+			expired = append(expired, e)
+		} else {
+			disposable = append(disposable, e)
+		}
+	}
+	wave, err := f.fetch(ctx, expired, false)
+	if err != nil {
+		return nil, err
+	}
+	for i, got := range wave {
+		e := expired[i]
+		if got.err == nil {
+			_, got.err = f.Decode(e.Key, got.Data)
+		}
+		if known(got.err) || errors.Is(got.err, objstore.ErrNotFound) {
+			disposable = append(disposable, e)
+		} else {
+			f.passOver(&inbox.Batch{Entry: e, Err: got.err})
+		}
+	}
+	return disposable, nil
 }
 
 // remove deletes batches that head covers, or with none those of a deleted tenant.
@@ -159,7 +192,7 @@ func (f *folder) feed(ctx context.Context, entries []inbox.Entry, sink catalog.S
 	err = f.Engines[f.unit.Signal].Fold(ctx, func(yield func(*inbox.Batch) bool) {
 		for len(entries) > 0 {
 			var wave []fetched
-			if wave, fetchErr = f.fetch(ctx, entries); fetchErr != nil {
+			if wave, fetchErr = f.fetch(ctx, entries, true); fetchErr != nil {
 				return
 			}
 			for _, got := range wave {
@@ -194,8 +227,8 @@ type fetched struct {
 	err error
 }
 
-// fetch reads the first few entries.
-func (f *folder) fetch(ctx context.Context, entries []inbox.Entry) ([]fetched, error) {
+// fetch reads the first few entries. If they are needed, it stops at one that has gone.
+func (f *folder) fetch(ctx context.Context, entries []inbox.Entry, needed bool) ([]fetched, error) {
 	n := 0
 	for size := int64(0); n < min(len(entries), waveBatches) && size < waveBytes; n++ {
 		size += entries[n].Size
@@ -203,7 +236,7 @@ func (f *folder) fetch(ctx context.Context, entries []inbox.Entry) ([]fetched, e
 	wave := make([]fetched, n)
 	return wave, f.Host.Each(n, batchReads, func(_, i int) error {
 		sealed, err := inbox.Fetch(ctx, f.Store, entries[i].Key)
-		if errors.Is(err, objstore.ErrNotFound) || passing(ctx, err) {
+		if needed && errors.Is(err, objstore.ErrNotFound) || passing(ctx, err) {
 			return err
 		}
 		wave[i] = fetched{sealed, err}

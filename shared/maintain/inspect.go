@@ -51,6 +51,11 @@ func (m *Maintainer) Inspect(ctx context.Context, key string) (Object, error) {
 	return m.Decode(key, stored.Data)
 }
 
+// known reports whether the outcome of reading an object shows that it is of no newer
+// format, which alone lets maintenance delete it unasked. One that the store would not
+// give may be of any.
+func known(err error) bool { return err == nil || errors.Is(err, fault.Corrupt) }
+
 // Decode verifies the object that is stored at key. An error is ErrForeign, or is of
 // kind fault.Corrupt or fault.Newer and names key.
 func (m *Maintainer) Decode(key string, data []byte) (o Object, err error) {

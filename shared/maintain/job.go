@@ -30,6 +30,8 @@ import (
 
 // Engine is the part of maintenance that knows a signal's format.
 type Engine interface {
+	// Version is the Format of the segments that it reads and writes.
+	Version() int
 	// Fold turns batches into a bounded number of segments. It may stop taking
 	// batches after the first, and it sets Err on one that it cannot decode.
 	Fold(ctx context.Context, batches iter.Seq[*inbox.Batch], sink catalog.Sink) error

@@ -2,12 +2,10 @@ package maintain
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/siltdb/silt/shared/catalog"
-	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/inbox"
 	"github.com/siltdb/silt/shared/lease"
 	"github.com/siltdb/silt/shared/objstore"
@@ -66,7 +64,7 @@ func (c *collector) sweepMarkers(ctx context.Context) error {
 }
 
 // expiredMarkers reads the old ones among listed markers, to spare those that a newer
-// build wrote or that have been used again since the listing.
+// build may have written, or that have been used again since the listing.
 func (c *collector) expiredMarkers(ctx context.Context, listed []objstore.Entry, now time.Time) ([]string, error) {
 	young := func(written time.Time) bool { return now.Sub(written) <= inbox.MarkerLife }
 	keys := objstore.KeysOf(slices.DeleteFunc(slices.Clone(listed), func(e objstore.Entry) bool { return young(e.Modified) }))
@@ -75,7 +73,7 @@ func (c *collector) expiredMarkers(ctx context.Context, listed []objstore.Entry,
 		if passing(ctx, err) {
 			return err
 		}
-		if _, unknown := inbox.DecodeMarker(keys[i], o.Data); errors.Is(err, objstore.ErrNotFound) || young(o.Modified) || errors.Is(unknown, fault.Newer) {
+		if _, unsound := inbox.DecodeMarker(keys[i], o.Data); err != nil || young(o.Modified) || !known(unsound) {
 			keys[i] = ""
 		}
 		return nil

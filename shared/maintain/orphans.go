@@ -2,14 +2,12 @@ package maintain
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"strings"
 	"time"
 
 	"github.com/siltdb/silt/shared/catalog"
-	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/objstore"
 )
@@ -102,12 +100,12 @@ func (c *collector) sweepOrphans(ctx context.Context) error {
 	})
 }
 
-// deleteOrphan spares one that a newer build wrote.
+// deleteOrphan spares one that a newer build may have written.
 func (c *collector) deleteOrphan(ctx context.Context, key string) error {
-	if _, err := c.Inspect(ctx, key); errors.Is(err, fault.Newer) {
-		return nil
-	} else if passing(ctx, err) {
+	if _, err := c.Inspect(ctx, key); passing(ctx, err) {
 		return err
+	} else if !known(err) {
+		return nil
 	}
 	return c.delete(ctx, []string{key})
 }

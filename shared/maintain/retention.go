@@ -34,19 +34,25 @@ func nextFloor(r tenant.Retention, head *catalog.Head, now time.Time) int64 {
 	return min(target, oldest+floorStep)
 }
 
-func retentionBehind(r tenant.Retention, head *catalog.Head, now time.Time) string {
+// retentionBehind returns the cause for that alarm, if there is one. A wrong clock comes
+// first, since it costs data.
+func retentionBehind(unit layout.Unit, r tenant.Retention, head *catalog.Head, overdue catalog.Expired, now time.Time) string {
 	if lag := r.Target(now) - max(r.Floor, head.Oldest()); lag > 2*floorStep {
 		return fmt.Sprintf("by this clock (%s) %d days of data are overdue, and a day of it goes each hour", now.UTC().Format(time.RFC3339), lag/layout.Day)
+	}
+	if len(overdue.Spared) > 0 {
+		return fmt.Sprintf("%d expired segments, such as %s, stay because this build does not know their format; upgrade silt", len(overdue.Spared), unit.Data(overdue.Spared[0]))
 	}
 	return ""
 }
 
 func (m *Maintainer) retentionDue(ctx context.Context, unit layout.Unit, r tenant.Retention, head *catalog.Head) (bool, error) {
-	m.alarms.set(AlarmRetention, unit, retentionBehind(r, head, m.Host.Now()))
+	overdue, err := m.Catalog.Overdue(ctx, unit, head, m.Engines[unit.Signal].Version())
+	m.alarms.set(AlarmRetention, unit, retentionBehind(unit, r, head, overdue, m.Host.Now()))
 	if r.Floor > head.Floor || nextFloor(r, head, m.Host.Now()) > r.Floor {
 		return true, nil
 	}
-	return m.Catalog.HasExpired(ctx, unit, head)
+	return overdue.Segments+overdue.Receipts > 0, err
 }
 
 // Retain applies the retention of a tenant's signal, and returns how many segments
@@ -77,7 +83,7 @@ func (m *Maintainer) Retain(ctx context.Context, t *tenant.Record, signal layout
 	for pace, more := m.newPace(), true; more; more = more && pace.another(ctx, 0) {
 		var step catalog.Expired
 		head, err = m.Catalog.Commit(ctx, unit, head.Epoch, func(tx *catalog.Txn) (err error) {
-			step, err = tx.Expire(ctx, floor)
+			step, err = tx.Expire(ctx, floor, m.Engines[signal].Version())
 			return err
 		})
 		if err != nil {

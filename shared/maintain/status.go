@@ -114,8 +114,9 @@ func (m *Maintainer) unitStatus(ctx context.Context, t *tenant.Record, unit layo
 	return m.Catalog.View(ctx, unit, func(head *catalog.Head) error {
 		s.Segments = head.Segments.Len()
 		s.raise(AlarmHalt, head.GC.Halt)
-		s.raise(AlarmRetention, retentionBehind(retention, head, m.Host.Now()))
-		return nil
+		overdue, err := m.Catalog.Overdue(ctx, unit, head, m.Engines[unit.Signal].Version())
+		s.raise(AlarmRetention, retentionBehind(unit, retention, head, overdue, m.Host.Now()))
+		return err
 	})
 }
 

@@ -176,10 +176,15 @@ func (c *checker) isLive(key string) bool {
 	return ok
 }
 
-// decode also holds a segment to its entry in the catalog.
+// decode also holds a segment to its entry in the catalog. The entry's format decides,
+// since the bytes of an unknown one may look like damage, which repair would remove.
 func (c *checker) decode(key string, data []byte) (Object, error) {
+	want, ok := c.entries[key]
+	if engine := c.Engines[c.unit.Signal]; ok && engine != nil && want.Format != engine.Version() {
+		return Object{}, fault.Newer.Errorf("object %s has format version %d and this build reads version %d; upgrade silt", key, want.Format, engine.Version())
+	}
 	o, err := c.Decode(key, data)
-	if want, ok := c.entries[key]; ok && err == nil {
+	if ok && err == nil {
 		if got := o.Contents.(Segment).Entry; int64(len(data)) != want.Size || got.Rows != want.Rows || got.Events != want.Events {
 			return o, frame.Damaged(key, errors.New("it is not the segment that the catalog describes"))
 		}

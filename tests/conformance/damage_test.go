@@ -114,23 +114,87 @@ func TestAnyFlipOrTruncationIsFoundAndNamed(t *testing.T) {
 	})
 }
 
+// newerFrame returns a sound frame of the same kind, at version 99.
+func newerFrame(like []byte) []byte {
+	newer := []byte{like[0], like[1], 99, 0, 0, 0, 0, 0}
+	return binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, crc32.MakeTable(crc32.Castagnoli)))
+}
+
+// upgrade replaces a segment's entry as a newer build's merge would, and returns the key
+// that the new one names.
+func (k kept) upgrade(key string) (upgraded string) {
+	ctx := k.t.Context()
+	head, err := k.Catalog.Head(ctx, k.Unit)
+	require.NoError(k.t, err)
+	_, err = k.Catalog.Commit(ctx, k.Unit, head.Epoch, func(tx *catalog.Txn) error {
+		all, err := k.Catalog.Segments(ctx, k.Unit, &tx.Head, layout.Always())
+		i := slices.IndexFunc(all, func(s catalog.Segment) bool { return k.Unit.Data(s.Name) == key })
+		require.NoError(k.t, errors.Join(err, tx.RemoveSegments(ctx, all[i:i+1])))
+		all[i] = catalog.Origin{Job: catalog.ObjectName(head.Epoch, 7), Level: 1}.Name(all[i])
+		all[i].Format, upgraded = 99, k.Unit.Data(all[i].Name)
+		tx.AddSegments(all[i : i+1])
+		return nil
+	})
+	require.NoError(k.t, err)
+	return upgraded
+}
+
+func TestRetentionLeavesWhatANewerBuildWrote(t *testing.T) {
+	k := startKept(t)
+	k.ok(k.Write(sampleAt(-30*oneDay, 30)))
+	require.NoError(t, k.Admin("fold"))
+	segment := k.upgrade(k.keys(layout.DataRoot)[0])
+	k.put(segment, []byte("a newer segment"))
+	k.ok(k.Write(sampleAt(-20*oneDay, 20)))
+	k.ok(k.Write(sampleAt(0, 0)))
+	require.NoError(t, k.Admin("fold"))
+	k.ok(k.Write(sampleAt(-25*oneDay, 25)))
+	batch := k.keys(layout.InboxRoot)[0]
+	k.put(batch, newerFrame(k.bytes(batch)))
+	k.ok(k.Write(sampleAt(-26*oneDay, 26)))
+
+	k.setRetention(7 * oneDay)
+	k.clock.Advance(time.Hour)
+	require.NoError(t, k.Admin("compact"))
+	_ = k.hours(30) // The batch is a failure of each fold.
+	require.Equal(t, []string{batch}, k.keys(layout.InboxRoot), "the other expired batch has gone")
+	require.Len(t, k.keys(layout.DataRoot), 2, "and so has the other expired segment")
+	require.Equal(t, "a newer segment", string(k.bytes(segment)))
+	require.Equal(t, []float64{0}, k.values())
+	require.True(t, k.alarm(maintain.AlarmRetention))
+	require.Contains(t, k.unitStatus().Alarms[maintain.AlarmRetention], segment)
+}
+
+func TestGarbageThatMayBeOfANewerFormatStays(t *testing.T) {
+	k := startKept(t)
+	k.ok(k.Write(one("m", 1), "Idempotency-Key", "key"))
+	require.NoError(t, k.Admin("fold"))
+	marker := k.bytes(k.keys(layout.MarkerRoot)[0])
+	page := func(n uint64) string { return k.Unit.Catalog(catalog.ObjectName(1, n)) }
+	newer := map[string][]byte{page(1): newerFrame([]byte("CP")), k.Unit.Marker("newer"): newerFrame(marker)}
+	denied := map[string][]byte{page(2): newerFrame([]byte("CP")), k.Unit.Marker("denied"): newerFrame(marker)}
+	damaged := map[string][]byte{page(3): []byte("rubbish"), k.Unit.Marker("damaged"): []byte("rubbish")}
+	for _, objects := range []map[string][]byte{newer, denied, damaged} {
+		for key, data := range objects {
+			k.put(key, data)
+		}
+	}
+	k.store.Behave(memstore.Behavior{Before: func(op memstore.Op, key string) error {
+		if op == memstore.Get && denied[key] != nil {
+			return errors.New("403 AccessDenied")
+		}
+		return nil
+	}})
+	require.NoError(t, k.hours(33))
+	require.Equal(t, []string{page(1), page(2)}, k.keys(k.Unit.Catalog("0")))
+	require.Equal(t, []string{k.Unit.Marker("denied"), k.Unit.Marker("newer")}, k.keys(layout.MarkerRoot))
+}
+
 func TestObjectOfANewerVersionIsRefusedAndLeftAlone(t *testing.T) {
 	eachSpecimen(t, func(t *testing.T, k kept, kind, key string, want []float64) {
-		newer := []byte{0, 0, 99, 0, 0, 0, 0, 0}
-		copy(newer, k.bytes(key)[:2])
-		newer = binary.LittleEndian.AppendUint32(newer, crc32.Checksum(newer, crc32.MakeTable(crc32.Castagnoli)))
+		newer := newerFrame(k.bytes(key))
 		if kind == "segment" { // Its entry tells the version, so that readers need not fetch it.
-			newer = k.bytes(key)
-			_, err := k.Catalog.Commit(t.Context(), k.Unit, 2, func(tx *catalog.Txn) error {
-				all, err := k.Catalog.Segments(t.Context(), k.Unit, &tx.Head, layout.Always())
-				i := slices.IndexFunc(all, func(s catalog.Segment) bool { return k.Unit.Data(s.Name) == key })
-				require.NoError(t, errors.Join(err, tx.RemoveSegments(t.Context(), all[i:i+1])))
-				all[i].Name, all[i].Format = all[i].Name+"0", 99
-				key = k.Unit.Data(all[i].Name)
-				tx.AddSegments(all[i : i+1])
-				return nil
-			})
-			require.NoError(t, err)
+			newer, key = []byte("nothing like the segments of this build"), k.upgrade(key)
 		}
 		k.put(key, newer)
 		got, err := k.coldValues()
@@ -256,6 +320,29 @@ func TestRebuildYieldsToAFoldThatItHasNotSeen(t *testing.T) {
 		require.ErrorIs(t, plan.Apply(t.Context()), outcome)
 		require.Equal(t, want, k.values())
 	}
+}
+
+func TestRepairYieldsToAServerThatRewroteTheLostPage(t *testing.T) {
+	k := startKept(t)
+	want := k.furnish()
+	require.Equal(t, want, k.values(), "the server has the pages in its cache")
+	head, err := k.Catalog.Head(t.Context(), k.Unit)
+	require.NoError(t, err)
+	page := head.Segments.Pages[0]
+	k.put(k.Unit.Catalog(page.Name), []byte("rubbish"))
+	plan, err := (&repair.Repairer{Maintainer: k.direct()}).Plan(t.Context(), tenant.Default)
+	require.NoError(t, err)
+
+	k.ok(k.Write(sampleAt(time.UnixMilli(page.Span.Min).Sub(base)+sec, 7)))
+	require.NoError(t, k.Admin("compact?full=true"))
+	before, err := k.Catalog.Head(t.Context(), k.Unit)
+	require.NoError(t, err)
+	require.NotContains(t, before.Segments.Pages, page)
+	require.ErrorIs(t, plan.Apply(t.Context()), catalog.ErrOvertaken)
+	k.mend(nil)
+	after, err := k.Catalog.Head(t.Context(), k.Unit)
+	require.NoError(t, err)
+	require.Equal(t, before.Segments.Len(), after.Segments.Len())
 }
 
 // crowd adds objects to the unit, as keyed writes do.

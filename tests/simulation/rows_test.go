@@ -62,6 +62,8 @@ type engine struct{ store objstore.Store }
 
 func segmentFormat() frame.Format { return frame.Format{Kind: [2]byte{'X', 'S'}, Version: 1} }
 
+func (engine) Version() int { return 1 }
+
 func (engine) Fold(_ context.Context, batches iter.Seq[*inbox.Batch], sink catalog.Sink) error {
 	var (
 		all    rows
@@ -124,7 +126,7 @@ func write(all rows, inputs []string, most int, sink catalog.Sink) error {
 var padding = string(slices.Repeat([]byte{'.'}, 300))
 
 func entryOf(r rows, data []byte) catalog.Segment {
-	return catalog.Segment{Size: int64(len(data)), Events: r.span(), Rows: int64(len(r)), Detail: padding}
+	return catalog.Segment{Size: int64(len(data)), Format: 1, Events: r.span(), Rows: int64(len(r)), Detail: padding}
 }
 
 func decodeSegment(key string, data []byte) (r rows, rest []byte, err error) {

@@ -63,6 +63,8 @@ func rules() []rule {
 			"f.passOver(b)", "taken = append(taken, b.Entry)"}, lost},
 		{"receipts last until the floor", "catalog/prune.go", []string{
 			"return r.Newest < h.Floor", "return true"}, doubled},
+		{"the floor covers a batch", "catalog/receipt.go", []string{
+			"listed[i] || b.Events.Max < head.Floor", "listed[i]"}, "expired batch .* is folded"},
 		{"HEAD changes by compare-and-swap", "catalog/commit.go", []string{
 			"c.store.Swap(ctx, unit.Catalog(HeadName), next, current.etag)", "objstore.Put(ctx, c.store, c.host, unit.Catalog(HeadName), next)"},
 			lost + "|" + gone + "|" + doubled + "|fallen|newer than HEAD"},

@@ -15,6 +15,7 @@ import (
 	"github.com/siltdb/silt/shared/catalog"
 	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/frame"
+	"github.com/siltdb/silt/shared/inbox"
 	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/maintain"
 	"github.com/siltdb/silt/shared/objstore"
@@ -231,13 +232,30 @@ func (w *world) observe() {
 		if strings.Contains(head.GC.Halt, "newer than HEAD") {
 			w.violated("%s", head.GC.Halt)
 		}
-		w.observeLive(l)
+		w.observeLive(l, before)
 	}
 }
 
-func (w *world) observeLive(l *ledger) {
+// checkFolded looks at a segment that was committed after the floor had got so far. A
+// batch below the floor may have no receipt left, so a fold of it could store it twice.
+func (w *world) checkFolded(key string, floor int64) {
+	data, _ := w.store.Peek(key)
+	_, inputs, _ := engine{}.Check(key, data) // Reads and the last verify report damage.
+	for _, input := range inputs {
+		if name, err := inbox.ParseName(input); err == nil && name.Events.Max < floor {
+			w.violated("the expired batch %s is folded", input)
+		}
+	}
+}
+
+func (w *world) observeLive(l *ledger, before *catalog.Head) {
 	inventory := w.observer.Inventory(ctx, l.unit, l.head, 0)
 	w.must(inventory.Err())
+	for _, s := range inventory.Segments {
+		if key := l.unit.Data(s.Name); !l.live[key] && before != nil && before.Generation == l.head.Generation {
+			w.checkFolded(key, before.Floor)
+		}
+	}
 	live := map[string]bool{}
 	for _, key := range inventory.Live(l.unit) {
 		if _, ok := w.store.Peek(key); !ok {

@@ -205,8 +205,12 @@ func (m *mender) planCommit(ctx context.Context) error {
 	found, err := m.planPages(ctx, rest, dropped, inventory)
 	m.plan.then(func(ctx context.Context) error {
 		err := m.commit(ctx, head, func(tx *catalog.Txn) error {
-			if _, err := tx.DropPages(ctx, keys); err != nil {
+			// A server that has a lost page in its cache can write its entries anew, and
+			// adopting the same segments beside those would double their rows.
+			if now, err := tx.DropPages(ctx, keys); err != nil {
 				return err
+			} else if len(now.Segments) != len(dropped.Segments) {
+				return fmt.Errorf("%w: maintenance has changed %s since the plan was made; repair again", catalog.ErrOvertaken, m.unit)
 			}
 			return errors.Join(tx.RemoveSegments(ctx, lost), found.adopt(m.Catalog, m.unit)(ctx, tx))
 		})

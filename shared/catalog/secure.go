@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/siltdb/silt/shared/fault"
 	"github.com/siltdb/silt/shared/layout"
@@ -18,7 +19,8 @@ import (
 // hold every acknowledged write, and a lost HEAD can be rebuilt exactly.
 //
 // It always writes. In a folder that syncs the directory, and with it a HEAD whose
-// writer died before syncing.
+// writer died before syncing. If the copy shows that HEAD has been put back, it halts
+// garbage collection instead, and returns ErrOvertaken.
 func (c *Catalog) Secure(ctx context.Context, unit layout.Unit, head *Head) error {
 	key := unit.Catalog(CopyName)
 	mine, err := headFormat().Marshal(head)
@@ -31,11 +33,75 @@ func (c *Catalog) Secure(ctx context.Context, unit layout.Unit, head *Head) erro
 			return nil, err
 		case err == nil && saved.Generation > head.Generation:
 			return nil, fault.Unavailable.Errorf("%s is being rebuilt; if `silt repair` has stopped, run it again", unit.Catalog(HeadName))
-		case err == nil && saved.After(head):
-			return old.Data, nil
+		case err != nil:
+			return mine, nil
+		default:
+			if err := c.haltIfPutBack(ctx, unit, head, saved); err != nil || saved.After(head) {
+				return old.Data, err
+			}
+			return mine, nil
 		}
-		return mine, nil
 	})
+}
+
+// PutBack is the cause of a halt when HEAD has lost commits.
+const PutBack = "the store has objects that are newer than HEAD, as if HEAD had been put back"
+
+// haltIfPutBack halts garbage collection if HEAD lacks a commit that its copy has. The
+// segments of the lost commits would otherwise go as orphans.
+func (c *Catalog) haltIfPutBack(ctx context.Context, unit layout.Unit, head, saved *Head) error {
+	if !head.lacks(saved) {
+		return nil
+	}
+	// The caller's may only be out of date. One that is read after the copy cannot be.
+	head, err := c.Head(ctx, unit)
+	if err != nil || !head.lacks(saved) || head.GC.Halt != "" {
+		return err
+	}
+	_, err = c.Commit(ctx, unit, head.Epoch, func(tx *Txn) error {
+		tx.Head.Halt(saved.Epoch, PutBack)
+		return nil
+	})
+	return cmp.Or(err, fmt.Errorf("%w: %s", ErrOvertaken, PutBack))
+}
+
+// lacks reports whether other's last commit is known not to have led to h.
+func (h *Head) lacks(other *Head) bool {
+	if h.Generation != other.Generation || len(other.Commits) == 0 {
+		return false
+	}
+	return other.Version > h.Version ||
+		h.Version-other.Version < uint64(len(h.Commits)) && !slices.Contains(h.Commits, other.Commits[len(other.Commits)-1])
+}
+
+// Halt stops the deletion of a unit's data until Resume. No object may be of an epoch
+// after newest.
+func (h *Head) Halt(newest uint64, cause string) {
+	h.GC.Halt, h.Epoch = cause, max(h.Epoch, newest)+1
+}
+
+// Resume ends a halt. The operator has confirmed that what the catalog does not name
+// is garbage.
+func (c *Catalog) Resume(ctx context.Context, unit layout.Unit) error {
+	key := unit.Catalog(CopyName)
+	object, err := objstore.Find(ctx, c.store, key)
+	if err != nil {
+		return err
+	}
+	saved, _ := DecodeHead(key, object.Data) // Without a sound copy there is none to pass.
+	head, err := c.Head(ctx, unit)
+	if err != nil {
+		return err
+	}
+	_, err = c.Commit(ctx, unit, head.Epoch, func(tx *Txn) error {
+		h := &tx.Head
+		if saved != nil && h.GC.Halt != "" && h.lacks(saved) { // So that the copy is no cause to halt again.
+			h.Version = max(h.Version, saved.Version) + recentCommits
+		}
+		h.GC.Halt, h.GC.Confirmed, h.GC.Full = "", head.Epoch, 0
+		return nil
+	})
+	return err
 }
 
 // After reports whether h is a later state of its unit than other.

@@ -123,23 +123,8 @@ func (c *collector) turnEpoch(ctx context.Context) error {
 	return errors.Join(c.sweepOrphans(ctx), c.sweepMarkers(ctx))
 }
 
-// Halt stops the deletion of a unit's data until Resume. No object may be of an epoch
-// after newest.
-func Halt(head *catalog.Head, newest uint64, cause string) {
-	head.GC.Halt, head.Epoch = cause, max(head.Epoch, newest)+1
-}
-
 // Resume ends a halt. The operator has confirmed that what the catalog does not name
 // is garbage.
 func (m *Maintainer) Resume(ctx context.Context, unit layout.Unit) error {
-	head, err := m.Catalog.Head(ctx, unit)
-	if err != nil {
-		return err
-	}
-	_, err = m.Catalog.Commit(ctx, unit, head.Epoch, func(tx *catalog.Txn) error {
-		gc := &tx.Head.GC
-		gc.Halt, gc.Confirmed, gc.Full = "", head.Epoch, 0
-		return nil
-	})
-	return err
+	return m.Catalog.Resume(ctx, unit)
 }

@@ -76,9 +76,14 @@ func (c *collector) sweepOrphans(ctx context.Context) error {
 	c.head = head
 	if newest, cause := suspicious(orphans, head); cause != "" {
 		return c.commit(ctx, func(tx *catalog.Txn) error {
-			Halt(&tx.Head, newest, cause)
+			tx.Head.Halt(newest, cause)
 			return nil
 		})
+	}
+	if len(orphans) > 0 {
+		if err := c.Catalog.Secure(ctx, c.unit, head); err != nil {
+			return err
+		}
 	}
 	young, pace := false, c.newPace()
 	for _, o := range orphans {
@@ -120,7 +125,7 @@ func suspicious(orphans []Orphan, head *catalog.Head) (newest uint64, cause stri
 		}
 	}
 	if newest > head.Epoch {
-		return newest, "the store has objects that are newer than HEAD, as if HEAD had been put back"
+		return newest, catalog.PutBack
 	} else if segments >= bulkOrphans || bytes >= bulkBytes {
 		return newest, fmt.Sprintf("%d segments (%d MiB) are not in the catalog", segments, bytes>>20)
 	}

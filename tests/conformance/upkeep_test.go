@@ -20,6 +20,7 @@ import (
 	"github.com/siltdb/silt/shared/inbox"
 	"github.com/siltdb/silt/shared/layout"
 	"github.com/siltdb/silt/shared/maintain"
+	"github.com/siltdb/silt/shared/maintain/repair"
 	"github.com/siltdb/silt/shared/objstore"
 	"github.com/siltdb/silt/shared/objstore/memstore"
 	"github.com/siltdb/silt/shared/tenant"
@@ -179,6 +180,14 @@ func TestGarbageCollectionHaltsUntilConfirmed(t *testing.T) {
 			}
 			k.put(k.Unit.Catalog(catalog.HeadName), old)
 		},
+		"HEAD is put back within an epoch": func(k kept) {
+			old := k.bytes(k.Unit.Catalog(catalog.HeadName))
+			for range 6 {
+				k.ok(k.Write(one("later", 1)))
+				require.NoError(t, k.Admin("fold"))
+			}
+			k.put(k.Unit.Catalog(catalog.HeadName), old)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			k := startKept(t)
@@ -197,6 +206,28 @@ func TestGarbageCollectionHaltsUntilConfirmed(t *testing.T) {
 			require.False(t, k.alarm(maintain.AlarmHalt))
 		})
 	}
+}
+
+// The next fold takes HEAD to the version that its copy has, by another way.
+func TestHeadThatIsPutBackByOneFoldLosesNoRow(t *testing.T) {
+	k := startKept(t)
+	fold := func(v float64) {
+		k.ok(k.Write(sampleAt(time.Duration(v)*sec, v)))
+		require.NoError(t, k.Admin("fold"))
+	}
+	fold(1)
+	old := k.bytes(k.Unit.Catalog(catalog.HeadName))
+	fold(2)
+	k.put(k.Unit.Catalog(catalog.HeadName), old)
+	fold(3)
+	require.Empty(t, k.keys(layout.InboxRoot))
+	require.NoError(t, k.hours(4))
+	require.Equal(t, catalog.PutBack, k.unitStatus().Alarms[maintain.AlarmHalt])
+
+	plan, err := (&repair.Repairer{Maintainer: k.direct(), Rebuild: k.Unit}).Plan(t.Context(), tenant.Default)
+	require.NoError(t, err)
+	require.NoError(t, plan.Apply(t.Context()))
+	require.Equal(t, []float64{1, 2, 3}, k.values())
 }
 
 func TestDeletedTenantIsSweptForEver(t *testing.T) {

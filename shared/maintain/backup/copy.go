@@ -105,7 +105,7 @@ func (c *copier) copyUnit(ctx context.Context, unit layout.Unit) error {
 	// After the snapshot, so that no write in it is without its marker.
 	markers, err := c.copyMarkers(ctx, unit)
 	if c.halt != "" {
-		maintain.Halt(&snapshot, 0, c.halt)
+		snapshot.Halt(0, c.halt)
 	}
 	if err = errors.Join(err, c.stillClaimed(ctx)); err == nil {
 		err = c.catalog.Install(ctx, unit, &snapshot)

@@ -120,7 +120,7 @@ func (m *mender) planRestores(ctx context.Context) error {
 
 func (m *mender) commit(ctx context.Context, head *catalog.Head, change func(*catalog.Txn) error) error {
 	head, err := m.Catalog.Commit(ctx, m.unit, head.Epoch, func(tx *catalog.Txn) error {
-		maintain.Halt(&tx.Head, m.newest, haltCause)
+		tx.Head.Halt(m.newest, haltCause)
 		return change(tx)
 	})
 	if err != nil {

@@ -68,7 +68,7 @@ func rules() []rule {
 		{"HEAD changes by compare-and-swap", "catalog/commit.go", []string{
 			"c.store.Swap(ctx, unit.Catalog(HeadName), next, current.etag)", "objstore.Put(ctx, c.store, c.host, unit.Catalog(HeadName), next)"},
 			lost + "|" + gone + "|" + doubled + "|fallen|newer than HEAD"},
-		{"HEAD has a version", "catalog/commit.go", []string{"h.Version++", ""}, gone},
+		{"HEAD has a version", "catalog/commit.go", []string{"h.Version++", ""}, "newer than HEAD"},
 		{"HEAD has the latest commit IDs", "catalog/commit.go", []string{
 			"case slices.Contains(current.head.Commits, id):", "case false:"}, "applied twice"},
 		{"a merge's inputs must be live", "catalog/commit.go", []string{

@@ -18,6 +18,9 @@ linters:
   enable: [containedctx, depguard, errorlint, gochecknoinits, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # This is about the "0 == 0" that cgo generates around a call, not about our code.
+      - {path: shared/query/duck/, linters: [gocritic], text: "^dupSubExpr", source: 'C\.duckdb_'}
   settings:
     nolintlint:
       require-explanation: true

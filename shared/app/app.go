@@ -50,7 +50,9 @@ func New(ctx context.Context, s Settings, backend objstore.Store, h host.Host, l
 	a := &App{Settings: s, Host: h, Log: log, Metrics: prometheus.NewRegistry(), Monitor: health.NewMonitor(h), Workers: runtime.GOMAXPROCS(0)}
 	log.Info("setting", "name", "workers", "value", a.Workers, "source", "cores")
 	a.Store = objstore.NewClient(backend, h, a.Metrics)
-	a.Cache = cache.New(a.Share("cache", 4))
+	cacheSize := heapOf(s.Memory) / 3
+	log.Info("setting", "name", "cache", "value", Bytes(cacheSize), "source", "1/3 of the heap that memory allows")
+	a.Cache = cache.New(cacheSize)
 	a.Catalog = catalog.New(a.Store, h, a.Cache)
 	a.Tenants = tenant.NewRegistry(a.Store, a.Catalog, h)
 	a.Gate = gate.New(tenant.NewAuthenticator(a.Tenants, s.Token), a.Monitor, log, a.Metrics)
@@ -102,11 +104,16 @@ func NewLogger() *slog.Logger {
 	return slog.New(slog.NewJSONHandler(os.Stderr, nil))
 }
 
-// LimitHeap tells the Go runtime of the memory setting, unless GOMEMLIMIT has. It
-// leaves a quarter for DuckDB's work, and room for DuckDB itself.
-func LimitHeap(memory int64) {
+// heapOf returns what Go may use. It leaves a quarter for DuckDB's work, and room for
+// DuckDB itself.
+func heapOf(memory int64) int64 {
 	const idleDuckDB = 32 << 20
+	return max(memory/4*3-idleDuckDB, memory/2)
+}
+
+// LimitHeap tells the Go runtime of the memory setting, unless GOMEMLIMIT has.
+func LimitHeap(memory int64) {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(memory/4*3 - idleDuckDB)
+		debug.SetMemoryLimit(heapOf(memory))
 	}
 }

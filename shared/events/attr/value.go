@@ -226,11 +226,12 @@ func unquote(quoted []byte) []byte {
 	var text []byte
 	for {
 		i := bytes.IndexByte(rest, '\\')
-		if i < 0 && text == nil {
+		switch {
+		case i < 0 && text == nil:
 			return rest
-		} else if i < 0 || i == len(rest)-1 {
+		case i < 0 || i == len(rest)-1:
 			return append(text, rest...)
-		} else if text == nil {
+		case text == nil:
 			text = make([]byte, 0, len(rest))
 		}
 		c, length := rest[i+1], 2

@@ -25,10 +25,11 @@ import (
 const Version = 1
 
 const (
-	// GroupBytes and GroupRows are what a row group is filled to. Larger groups
-	// compress better, and make a search for a few rows decode more.
+	// GroupBytes is what a row group is filled to. Larger groups compress better, and
+	// make a search for a few rows decode more.
 	GroupBytes = 4 << 20
-	GroupRows  = 1 << 15
+	// GroupRows is the most rows of a group.
+	GroupRows = 1 << 15
 	// maxConstant is the longest text that the directory holds for a whole chunk.
 	maxConstant = 128
 )

@@ -52,9 +52,10 @@ func (e *Encoder) Encode(picks []Pick) (*Encoded, error) {
 	frequent, rest := e.splitter.split(picks, &e.sieve)
 	for i, field := range e.Schema {
 		text, index := func(row int) []byte { return picks[row].text(i) }, e.indexer(i)
-		if i == table.Attrs {
+		switch i {
+		case table.Attrs:
 			text = func(row int) []byte { return rest[row] }
-		} else if i == table.TraceID {
+		case table.TraceID:
 			index = func(_ []byte, hash uint64) {
 				e.sieve.Add(hash)
 				g.Traces = append(g.Traces, hash)
@@ -152,7 +153,8 @@ func (e *Encoder) numbers(picks []Pick, field int) (chunk Chunk, data []byte, er
 		v := p.Rows.Columns[field].Int(p.Row)
 		if e.ints = append(e.ints, v); len(cells.numbers) > few {
 			continue
-		} else if known := true; i == 0 || v != e.ints[i-1] {
+		} else if i == 0 || v != e.ints[i-1] {
+			var known bool
 			if code, known = e.codes[uint64(v)]; !known {
 				code, e.codes[uint64(v)], cells.numbers = uint32(len(cells.numbers)), uint32(len(cells.numbers)), append(cells.numbers, v)
 			}

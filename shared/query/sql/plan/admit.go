@@ -9,6 +9,10 @@ import (
 	"github.com/siltdb/silt/shared/query/duck"
 )
 
+// maxRelations bounds DuckDB's work of planning, some of which cannot be interrupted.
+// Each SELECT has at least one.
+const maxRelations = 256
+
 // reference is one place where a statement reads a table.
 type reference struct {
 	*Table
@@ -30,6 +34,8 @@ type admission struct {
 	*Statement
 	tables []*Table
 	err    error
+	// relations counts those met so far.
+	relations int
 }
 
 func (a *admission) refuse(n node, format string, args ...any) {
@@ -103,6 +109,10 @@ type from struct {
 // relation checks a part of the FROM. conditions hold for all rows that count, and
 // are of use if transparent: if leaving out the other rows changes nothing else.
 func (f *from) relation(r node, conditions []node, transparent bool) {
+	if f.relations++; f.relations > maxRelations {
+		f.refuse(r, "the statement has more than %d SELECTs, tables and joins; pass long lists as parameters", maxRelations)
+		return
+	}
 	transparent = transparent && r["sample"] == nil
 	var inner []string
 	switch kind := r.text("type"); kind {

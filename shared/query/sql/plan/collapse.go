@@ -15,7 +15,8 @@ import (
 // number, and count(*) becomes the sum of those numbers.
 
 var (
-	// Repeats of a row make no difference to these aggregates.
+	// Repeats of a row make no difference to these aggregates, unless, as in
+	// max(x, 3), they are asked for several.
 	idempotent = regexpOf(`min|max|bool_and|bool_or|approx_count_distinct`)
 	// These are no aggregates, and depend on nothing but their arguments.
 	scalar = regexpOf(`[-+*/%]|//|\|\||!?~~\*?|lower|upper|length|left|right|substr|substring|concat|replace|trim|split_part|round|floor|ceil|abs|` +
@@ -29,12 +30,17 @@ type collapser struct {
 	*binder
 	ref     *reference
 	aspects []events.Aspect
+	// aliases has those of the select list.
+	aliases map[string]bool
 	// counts and aggregates are whether it has count(*), and any aggregate.
 	counts, aggregates, hopeless bool
 }
 
 func (b *binder) collapse(ctx context.Context, ref *reference, p *Plan) {
-	c := &collapser{binder: b, ref: ref}
+	c := &collapser{binder: b, ref: ref, aliases: map[string]bool{}}
+	for _, item := range b.root.list("select_list") {
+		c.aliases[item.name("alias")] = true
+	}
 	for key, part := range b.root {
 		if key != "from_table" && key != "where_clause" {
 			c.visit(ctx, part)
@@ -85,12 +91,12 @@ func (c *collapser) visit(ctx context.Context, tree any) {
 }
 
 func (c *collapser) function(n node) {
-	switch name, _ := n.call(); {
+	switch name, args := n.call(); {
 	case n.is("export_state"):
 		c.hopeless = true
 	case name == "count_star":
 		c.counts, c.aggregates = true, true
-	case idempotent(name), name == "count" && n.is("distinct"):
+	case idempotent(name) && len(args) == 1, name == "count" && n.is("distinct"):
 		c.aggregates = true
 	case !scalar(name) && !constantFunctions(name) && !clockNames(name):
 		c.hopeless = true
@@ -103,7 +109,7 @@ func (c *collapser) isAlias(n node) bool {
 	if _, isColumn := c.ref.column(path[0]); len(path) != 1 || isColumn || path[0] == c.ref.alias {
 		return false
 	}
-	return clockNames(path[0]) || slices.ContainsFunc(c.root.list("select_list"), func(item node) bool { return item.name("alias") == path[0] })
+	return clockNames(path[0]) || c.aliases[path[0]]
 }
 
 func (c *collapser) add(a events.Aspect) {

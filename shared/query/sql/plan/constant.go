@@ -103,7 +103,16 @@ func (b *binder) isConstant(expression node) (ok, clock bool) {
 	return ok, clock
 }
 
-func (b *binder) defines(name string) (found bool) {
+func (b *binder) defines(name string) bool {
+	found, known := b.defined.Load(name)
+	if !known {
+		found = b.hasAlias(name)
+		b.defined.Store(name, found)
+	}
+	return found.(bool)
+}
+
+func (b *binder) hasAlias(name string) (found bool) {
 	walk(b.root, func(n node) bool {
 		found = found || n.name("alias") == name || strings.Contains(strings.Join(append(n.names("column_name_alias"), n.names("aliases")...), " "), name)
 		return !found

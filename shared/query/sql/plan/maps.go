@@ -10,6 +10,10 @@ import (
 // A statement that takes only some keys of a map gets only those. Where it spells
 // them out, the column is a struct, which DuckDB subscripts many times faster.
 
+// maxSearch bounds the size of a statement times its references, since each has it
+// searched. A larger one gets whole maps.
+const maxSearch = 128 << 20
+
 type mapColumn struct{ table, column string }
 
 // mapUse is what a statement takes of a map.
@@ -23,7 +27,7 @@ func (s *Statement) findMapUses() {
 	s.maps = map[mapColumn]*mapUse{}
 	for _, ref := range s.references {
 		// A star, a number or a natural join reaches columns without naming them.
-		unnamed := ref.renamed
+		unnamed := ref.renamed || len(s.references)*s.size > maxSearch
 		walk(ref.query, func(n node) bool {
 			unnamed = unnamed || n.text("class") == "STAR" || n.text("class") == "POSITIONAL_REFERENCE" || n.text("ref_type") == "NATURAL" ||
 				n.text("type") == "JOIN" && n["alias"] != nil

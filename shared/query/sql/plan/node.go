@@ -16,7 +16,17 @@ func (n node) text(key string) string {
 }
 
 // name reads an identifier, in which case does not count.
-func (n node) name(key string) string { return strings.ToLower(n.text(key)) }
+func (n node) name(key string) string { return fold(n.text(key)) }
+
+// fold returns a name in lower case. To DuckDB, only the letters of ASCII have a case.
+func fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r >= 'A' && r <= 'Z' {
+			return r - 'A' + 'a'
+		}
+		return r
+	}, name)
+}
 
 func (n node) is(key string) bool { return n[key] == true }
 
@@ -41,7 +51,7 @@ func (n node) list(key string) (list []node) {
 func (n node) names(key string) (names []string) {
 	for _, item := range n.items(key) {
 		name, _ := item.(string)
-		names = append(names, strings.ToLower(name))
+		names = append(names, fold(name))
 	}
 	return names
 }

@@ -42,6 +42,8 @@ type Statement struct {
 	// write out or evaluate, and tuned the statement that counts by weights.
 	constants sync.Map
 	tuned     atomic.Pointer[string]
+	// defined holds, for the words that read the clock, whether one is an alias here.
+	defined sync.Map
 }
 
 // Size implements cache.Value.
@@ -63,6 +65,8 @@ func Parse(ctx context.Context, conn *duck.Conn, tables []*Table, text string) (
 		return nil, fault.TooLarge.Errorf("the statement has %d bytes and the limit is %d; pass long lists as parameters", len(text), MaxLength)
 	} else if at := strings.IndexByte(text, 0); at >= 0 {
 		return nil, Located(text, at, "the statement holds a NUL character")
+	} else if err := checkNesting(text); err != nil {
+		return nil, err
 	}
 	if showTablesForm().MatchString(text) {
 		text = "SELECT unnest(['" + strings.Join(names(tables), "', '") + "']) AS name"

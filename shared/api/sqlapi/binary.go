@@ -2,6 +2,7 @@ package sqlapi
 
 import (
 	"io"
+	"strings"
 
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/array"
@@ -40,7 +41,7 @@ func startParquet(w io.Writer, columns []duck.Column, schema *arrow.Schema) (enc
 			_, err := pqarrow.ToParquet(arrow.NewSchema(fields[i:i+1], nil), props, pqarrow.DefaultWriterProps())
 			return err
 		})
-		if err != nil || columns[i].Type.Has(lacksJSON) {
+		if err != nil || columns[i].Type.Has(lacksParquet) {
 			return nil, unfit(columns[i], "Parquet", errNoSuchType)
 		}
 	}
@@ -48,6 +49,11 @@ func startParquet(w io.Writer, columns []duck.Column, schema *arrow.Schema) (enc
 	var err error
 	e.FileWriter, err = pqarrow.NewFileWriter(e.schema, w, props, pqarrow.DefaultWriterProps())
 	return e, err
+}
+
+// lacksParquet includes arrays of a fixed size, since the writer fails on one that is NULL.
+func lacksParquet(t duck.Type) bool {
+	return lacksJSON(t) || strings.HasSuffix(t.Name, "]") && !strings.HasSuffix(t.Name, "[]")
 }
 
 func (e *parquetEncoder) write(rows arrow.Record) error {

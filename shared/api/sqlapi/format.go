@@ -3,6 +3,7 @@ package sqlapi
 import (
 	"cmp"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,7 +37,7 @@ type encoder interface {
 
 func negotiate(accept string) (format, error) {
 	offered := []string{JSON, JSONLines, CSV, Arrow, Parquet}
-	switch goautoneg.Negotiate(strings.ToLower(cmp.Or(accept, JSON)), append(offered, "application/jsonl")) {
+	switch choose(strings.ToLower(cmp.Or(accept, JSON)), slices.Concat(offered, []string{"application/jsonl"})) {
 	case JSON:
 		return format{JSON, startJSON}, nil
 	case JSONLines, "application/jsonl":
@@ -49,6 +50,23 @@ func negotiate(accept string) (format, error) {
 		return format{Parquet, startParquet}, nil
 	}
 	return format{}, fault.Unacceptable.Errorf("Accept: %.100s names none of %s", accept, strings.Join(offered, ", "))
+}
+
+// choose returns the type that the caller likes best, and none to which it gives q=0.
+func choose(accept string, offered []string) string {
+	clauses := goautoneg.ParseAccept(accept)
+	for _, c := range clauses {
+		offered = slices.DeleteFunc(offered, func(name string) bool { return c.Q == 0 && name == c.Type+"/"+c.SubType })
+	}
+	for _, clause := range clauses {
+		for _, name := range offered {
+			kind, subtype, _ := strings.Cut(name, "/")
+			if clause.Q > 0 && (clause.Type == kind || clause.Type == "*") && (clause.SubType == subtype || clause.SubType == "*") {
+				return name
+			}
+		}
+	}
+	return ""
 }
 
 // distinctNames returns the columns' names, with a number after any that repeats one.

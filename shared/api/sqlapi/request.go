@@ -115,10 +115,10 @@ func toParams(given any) (map[string]any, error) {
 func toParam(value any) (any, bool) {
 	switch v := value.(type) {
 	case json.Number:
-		if strings.ContainsAny(string(v), ".eE") {
-			return toFloat(v)
+		if i, ok := toInt(v); ok {
+			return i, true
 		}
-		return toInt(v)
+		return toFloat(v)
 	case []any:
 		if list, ok := toList(v, as[string]); ok {
 			return list, true
@@ -146,10 +146,11 @@ func toInt(value any) (int64, bool) {
 	return i, err == nil
 }
 
+// toFloat refuses an integer that it might round.
 func toFloat(value any) (float64, bool) {
 	number, _ := value.(json.Number)
 	f, err := number.Float64()
-	return f, err == nil
+	return f, err == nil && (math.Abs(f) < 1<<53 || strings.ContainsAny(string(number), ".eE"))
 }
 
 func toList[T any](items []any, convert func(any) (T, bool)) ([]T, bool) {

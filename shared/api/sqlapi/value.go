@@ -181,7 +181,14 @@ func nestedAppender(a arrow.Array, t duck.Type, fail func(error)) appender {
 	case *array.Struct:
 		return structAppender(a.Field, t, fail, func(int, int) bool { return true })
 	case *array.SparseUnion:
-		return structAppender(a.Field, t, fail, func(i, member int) bool { return a.ChildID(i) == member })
+		value := structAppender(a.Field, t, fail, func(i, member int) bool { return a.ChildID(i) == member })
+		return func(dst []byte, i int) []byte {
+			// A union of Arrow's cannot be null. DuckDB gives a null first member instead.
+			if a.ChildID(i) == 0 && a.Field(0).IsNull(i) {
+				return append(dst, attr.Null...)
+			}
+			return value(dst, i)
+		}
 	}
 	return func(dst []byte, _ int) []byte {
 		fail(errNoSuchType)

@@ -33,14 +33,12 @@ func (c *Catalog) Secure(ctx context.Context, unit layout.Unit, head *Head) erro
 			return nil, err
 		case err == nil && saved.Generation > head.Generation:
 			return nil, fault.Unavailable.Errorf("%s is being rebuilt; if `silt repair` has stopped, run it again", unit.Catalog(HeadName))
-		case err != nil:
-			return mine, nil
-		default:
+		case err == nil:
 			if err := c.haltIfPutBack(ctx, unit, head, saved); err != nil || saved.After(head) {
 				return old.Data, err
 			}
-			return mine, nil
 		}
+		return mine, nil
 	})
 }
 

@@ -115,9 +115,9 @@ func (s *silt) sqlPlain() string {
 	return s.sqlMount("/plain", func(req *sql.Request) { req.Plain = true })
 }
 
-// sqlAs adds a route that answers for a tenant.
-func (s *silt) sqlAs(t *tenant.Record) string {
-	return s.sqlMount("/as/"+t.ID, func(req *sql.Request) { req.Tenant = t })
+// sqlAs adds a route that answers for a tenant, at /as/ and its ID.
+func (s *silt) sqlAs(t *tenant.Record) {
+	s.sqlMount("/as/"+t.ID, func(req *sql.Request) { req.Tenant = t })
 }
 
 // sqlLines writes logs of those messages, a second apart from that long after base.

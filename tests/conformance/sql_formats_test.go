@@ -162,7 +162,7 @@ func TestSQLResultsAreExactOrRefused(t *testing.T) {
 		_, values := s.sqlArrow(text)
 		require.Len(t, values, 2)
 	}
-	for _, expression := range []string{"'01:02:03+04'::TIMETZ", "[1::UHUGEINT]"} {
+	for _, expression := range []string{"'01:02:03+04'::TIMETZ", "[1::UHUGEINT]", "[to_hours(3000000)]"} {
 		for _, format := range []string{sqlapi.JSON, sqlapi.Arrow} {
 			require.Regexp(t, `column "odd".*VARCHAR`, s.sqlError(http.StatusBadRequest, sqlRequest{Query: "SELECT " + expression + " AS odd"}, "Accept", format))
 		}

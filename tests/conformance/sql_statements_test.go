@@ -3,6 +3,7 @@ package conformance
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -165,7 +166,7 @@ func (w *sqlWriter) fill(template, table, alias string) string {
 			return w.constant(match[1], table)
 		}
 		part := sqlPick(w.Rand, choices...)
-		if isWord := strings.Contains(" attr regexp width unit search layer l t ", " "+match[1]+" "); alias != "" && !isWord {
+		if isWord := slices.Contains(strings.Fields("attr regexp width unit search layer l t"), match[1]); alias != "" && !isWord {
 			part = sqlOwnName.ReplaceAllStringFunc(part, func(name string) string {
 				if name[0] == '\'' || strings.HasSuffix(name, ">") || strings.HasSuffix(name, "(") {
 					return name

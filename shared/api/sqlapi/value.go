@@ -127,9 +127,10 @@ func appendDecimal(dst []byte, unscaled string, scale int) []byte {
 func timeAppender(a arrow.Array) appender {
 	// DuckDB's infinities are the largest number of the type, and its negative.
 	instant := func(dst []byte, n, largest int64, t time.Time, layout string) []byte {
-		if n == largest {
+		switch n {
+		case largest:
 			return append(dst, "infinity"...)
-		} else if n == -largest {
+		case -largest:
 			return append(dst, "-infinity"...)
 		}
 		return t.UTC().AppendFormat(dst, layout)

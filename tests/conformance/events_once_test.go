@@ -33,7 +33,7 @@ func TestKeyedLinesSurviveAMishapAtEachRequest(t *testing.T) {
 			s.store.Behave(memstore.Behavior{Before: func(memstore.Op, string) error { return dead }})
 			return dead
 		},
-		"acknowledgements are lost": func(s *silt, _ func()) error {
+		"acknowledgements are lost": func(s *silt, _ func()) error { //nolint:unparam // The type is the table's.
 			s.store.Behave(memstore.Behavior{Faults: memstore.Faults{LostAck: 1}})
 			return nil
 		},

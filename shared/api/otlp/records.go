@@ -197,13 +197,12 @@ func (r *records) one(encoded []byte) error {
 		r.extra = append(r.extra, '}')
 		r.Texts[table.Extra] = r.extra
 	}
-	if r.malformed != nil {
-		return r.malformed
-	} else if r.rejected != nil {
+	if r.malformed == nil && r.rejected == nil {
+		return r.Add(r.where)
+	} else if r.malformed == nil {
 		r.Reject(r.where, r.rejected)
-		return nil
 	}
-	return r.Add(r.where)
+	return r.malformed
 }
 
 func (r *records) where() string { return fmt.Sprintf("%s %d", r.noun, r.number) }

@@ -12,7 +12,8 @@ import (
 // span sets the fields of a Span.
 func (r *records) span(encoded []byte) {
 	var start, end, droppedAttrs, droppedEvents, droppedLinks uint64
-	events, links := append(r.buffers[table.Events][:0], '['), append(r.buffers[table.Links][:0], '[')
+	events, links := r.buffers[table.Events][:0], r.buffers[table.Links][:0]
+	events, links = append(events, '['), append(links, '[')
 	r.Texts[table.Name] = []byte{}
 	m := wire.Message{Rest: encoded}
 	for m.Next() && r.within(events) && r.within(links) {

@@ -14,8 +14,12 @@ import (
 	"github.com/duckdb/duckdb-go/v2/mapping"
 )
 
-// idleConns is how many connections stay open, with their prepared statements.
-const idleConns = 16
+const (
+	// idleConns is how many connections stay open, with their prepared statements.
+	idleConns = 16
+	// threadMemory is about the least with which a thread can sort.
+	threadMemory = 32 << 20
+)
 
 // Config bounds a database.
 type Config struct {
@@ -45,10 +49,9 @@ func Open(c Config) (*DB, error) {
 	if mapping.CreateConfig(&config) == mapping.StateError {
 		return nil, errors.New("configure DuckDB: out of memory")
 	}
-	bytes := func(n int64) string { return strconv.FormatInt(n, 10) + "B" }
 	for _, setting := range [][2]string{
-		{"memory_limit", bytes(c.Memory)}, {"threads", strconv.Itoa(c.Threads)},
-		{"temp_directory", c.SpillDir}, {"max_temp_directory_size", bytes(c.Spill)},
+		{"memory_limit", fmt.Sprintf("%dB", c.Memory)}, {"threads", strconv.Itoa(min(c.Threads, max(1, int(c.Memory/threadMemory))))},
+		{"temp_directory", c.SpillDir},
 		{"autoinstall_known_extensions", "false"}, {"autoload_known_extensions", "false"}, {"allow_persistent_secrets", "false"},
 		// Without an ORDER BY, a table's rows are in no order anyway.
 		{"preserve_insertion_order", "false"},
@@ -85,7 +88,8 @@ func (db *DB) setUp(c Config) error {
 			return err
 		}
 	}
-	return run(conn, guards(c.Memory)+`;
+	// DuckDB ignores this limit if it is given at the start.
+	return run(conn, fmt.Sprintf("SET max_temp_directory_size = '%dB'; ", c.Spill)+guards(c.Memory)+`;
 		SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_external_access = false;
 		SET allowed_configs = ['errors_as_json']; SET lock_configuration = true`)
 }

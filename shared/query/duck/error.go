@@ -32,5 +32,9 @@ func parseError(text string) *Error {
 			e.Position = position
 		}
 	}
+	if refusal, ok := strings.CutPrefix(e.Message, "Could not convert string '"+guardMark); ok {
+		e.Class, e.Position = "Invalid Input", -1
+		e.Message, _, _ = strings.Cut(refusal, "'")
+	}
 	return e
 }

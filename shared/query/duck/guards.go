@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// guardMark is where the message of a guard starts, within that of the cast.
+const guardMark = "silt: "
+
 // guards returns the statements that wrap the functions whose results grow with a number.
 // DuckDB's memory limit does not cover the values that an expression makes, so a slip in
 // such a number would end the process.
@@ -19,9 +22,10 @@ func guards(memory int64) string {
 			for param := range strings.SplitSeq(form[0], ", ") {
 				args = append(args, strings.Fields(param)[0])
 			}
-			overloads = append(overloads, fmt.Sprintf(
-				"(%s) AS CASE WHEN %s > %d THEN error('%s would make a value of over %d KiB; make a smaller one, or raise --memory') ELSE system.main.%[4]s(%[6]s) END",
-				form[0], form[1], limit, name, limit>>10, strings.Join(args, ", ")))
+			// A cast that fails, since error() would make the call volatile.
+			refusal := fmt.Sprintf("'%s%s would make a value of over %d KiB; make a smaller one, or raise --memory'::BOOLEAN", guardMark, name, limit>>10)
+			overloads = append(overloads, fmt.Sprintf("(%s) AS CASE WHEN CASE WHEN %s > %d THEN %s END THEN NULL ELSE system.main.%s(%s) END",
+				form[0], form[1], limit, refusal, name, strings.Join(args, ", ")))
 		}
 		statements = append(statements, "CREATE MACRO "+name+strings.Join(overloads, ", "))
 	}

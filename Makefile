@@ -2,11 +2,13 @@
 
 TOOLS := $(CURDIR)/.tools/bin
 FUNCTIONS := ingest query fold compact scrub
-BOOTSTRAP := -tags lambda.norpc,netgo,osusergo
+# A static program needs these. All builds have them, and so share one cache.
+TAGS := lambda.norpc,netgo,osusergo
 FUZZTIME ?= 10s
 
 export PATH := $(TOOLS):$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
+export GOFLAGS += -tags=$(TAGS)
 export RAPID_SEED ?= 1
 
 .PHONY: build run functions test test-full lint fuzz bench clean
@@ -21,18 +23,19 @@ run: build
 # for another system than this one it needs a cross compiler in CC.
 functions:
 	for f in $(filter-out query,$(FUNCTIONS)); do \
-		GOOS=linux go build $(BOOTSTRAP) -ldflags '-s -w' -o bin/$$f/bootstrap ./functions/$$f || exit; \
+		GOOS=linux go build -ldflags '-s -w' -o bin/$$f/bootstrap ./functions/$$f || exit; \
 	done
-	GOOS=linux CGO_ENABLED=1 go build $(BOOTSTRAP) -ldflags '-s -w -linkmode external -extldflags -static' -o bin/query/bootstrap ./functions/query
+	GOOS=linux CGO_ENABLED=1 go build -ldflags '-s -w -linkmode external -extldflags -static' -o bin/query/bootstrap ./functions/query
 
 test:
 	go test ./...
 
-# Also needs minio and node-exporter, and fails without them.
+# Also needs minio and node-exporter, and fails without them. The race detector meets
+# the engines in the conformance tests: their own tests are long, and mostly serial.
 test-full: build $(TOOLS)/prometheus $(TOOLS)/aws-lambda-rie
-	go test -count=1 -tags full -run 'MinIO|Prometheus' ./tests/e2e
-	go test -tags full ./tests/simulation -seeds 200
-	go test -race ./shared/... ./tests/conformance
+	go test -count=1 -tags $(TAGS),full -run 'MinIO|Prometheus' ./tests/e2e
+	go test -tags $(TAGS),full ./tests/simulation -seeds 200
+	go test -race -skip TestPrometheusSuite $$(go list ./shared/... | grep -Ev '/shared/(metrics|events)') ./tests/conformance
 
 lint:
 	go mod tidy -diff

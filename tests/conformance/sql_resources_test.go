@@ -59,7 +59,7 @@ func TestSQLSpillsWhatDoesNotFit(t *testing.T) {
 		memory, spill int64
 		fits          bool
 	}{
-		"in memory": {2 << 30, 0, true}, "on disk": {sqlSmall, 1 << 30, true}, "no disk": {sqlSmall, 0, false},
+		"in memory": {2 << 30, 0, true}, "on disk": {sqlSmall, 1 << 30, true}, "no disk": {sqlSmall, 0, false}, "too little disk": {sqlSmall, 1 << 20, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := start(t, sqlMemory(c.memory, c.spill))

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -94,7 +95,12 @@ func TestSQLOfUnusualSizeIsRefused(t *testing.T) {
 	nest := func(before, middle, after string, n int) string {
 		return strings.Repeat(before, n) + middle + strings.Repeat(after, n)
 	}
+	doubling := "WITH c0 AS (FROM logs)"
+	for i := range 40 {
+		doubling += fmt.Sprintf(", c%d AS NOT MATERIALIZED (FROM c%d UNION ALL FROM c%[2]d)", i+1, i)
+	}
 	for name, text := range map[string]string{
+		"doubling":    doubling + " FROM c40",
 		"brackets":    "SELECT " + nest("-(", "1", ")", 50_000),
 		"unclosed":    "SELECT " + nest("(", "", "", 100_000),
 		"signs":       "SELECT " + nest("- ", "", "", 100_000),
@@ -120,6 +126,16 @@ func TestSQLOfUnusualSizeIsRefused(t *testing.T) {
 	require.Contains(t, s.sqlError(http.StatusRequestEntityTooLarge, sqlRequest{Query: "SELECT 1" + strings.Repeat(" ", plan.MaxLength)}), "as parameters")
 	require.Contains(t, s.sqlError(http.StatusRequestEntityTooLarge, sqlRequest{Query: "SELECT ?", Params: []string{strings.Repeat("a", 2<<20)}}), "2 MiB")
 	require.Equal(t, "[1]", s.sqlAnswer("SELECT count(*) FROM logs").rows())
+}
+
+func TestSQLRefusesAHugeValue(t *testing.T) {
+	s := start(t)
+	for name, call := range map[string]string{"repeat": "repeat('x', n)", "range": "range(n)", "lpad": "lpad('x', n::INT, 'y')"} {
+		problem := s.sqlError(http.StatusBadRequest, sqlRequest{Query: "SELECT " + call + " FROM range(1000000000, 1000000002) t(n)"})
+		require.Contains(t, problem, name+" would make a value of over")
+		require.NotContains(t, problem, "convert")
+	}
+	require.Equal(t, `["abab"]`, s.sqlAnswer("SELECT repeat('ab', range) AS t FROM range(2, 3) ORDER BY md5(t)").rows())
 }
 
 func TestSQLRunsOutOfTime(t *testing.T) {

@@ -36,6 +36,8 @@ type admission struct {
 	err    error
 	// relations counts those met so far.
 	relations int
+	// inlined has the relations of each CTE that DuckDB plans anew wherever it is read.
+	inlined map[string]int
 }
 
 func (a *admission) refuse(n node, format string, args ...any) {
@@ -73,7 +75,10 @@ func (a *admission) expression(n node) {
 
 func (a *admission) query(q node, ctes []string) {
 	for _, cte := range q.child("cte_map").list("map") {
-		a.tree(cte.child("value"), ctes)
+		before := a.relations
+		if a.tree(cte.child("value"), ctes); cte.child("value").text("materialized") == "CTE_MATERIALIZE_NEVER" {
+			a.inlined[cte.name("key")] = max(a.inlined[cte.name("key")], a.relations-before)
+		}
 		ctes = append(slices.Clip(ctes), cte.name("key"))
 	}
 	switch kind := q.text("type"); kind {
@@ -109,7 +114,7 @@ type from struct {
 // relation checks a part of the FROM. conditions hold for all rows that count, and
 // are of use if transparent: if leaving out the other rows changes nothing else.
 func (f *from) relation(r node, conditions []node, transparent bool) {
-	if f.relations++; f.relations > maxRelations {
+	if f.relations += 1 + f.inlined[r.name("table_name")]; f.relations > maxRelations {
 		f.refuse(r, "the statement has more than %d SELECTs, tables and joins; pass long lists as parameters", maxRelations)
 		return
 	}

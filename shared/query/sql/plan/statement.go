@@ -91,7 +91,7 @@ func Parse(ctx context.Context, conn *duck.Conn, tables []*Table, text string) (
 		return nil, fault.Invalid.Errorf("send one statement; this has %d", len(statements))
 	}
 	s.root, s.size = statements[0].child("node"), size
-	a := admission{Statement: s, tables: tables}
+	a := admission{Statement: s, tables: tables, inlined: map[string]int{}}
 	if a.tree(s.root, nil); a.err != nil {
 		return nil, a.err
 	}

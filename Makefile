@@ -4,6 +4,8 @@ TOOLS := $(CURDIR)/.tools/bin
 FUNCTIONS := ingest query fold compact scrub
 # A static program needs these. All builds have them, and so share one cache.
 TAGS := lambda.norpc,netgo,osusergo
+# These run in `make test`, and take minutes more under the race detector.
+SLOW := PrometheusSuite|EqualsEngine$$|Backlog|OfAMonth|Damaged|AnyFlip|LargerThanMemory|DayWithoutFold|InShape
 FUZZTIME ?= 10s
 
 export PATH := $(TOOLS):$(PATH)
@@ -35,7 +37,7 @@ test:
 test-full: build $(TOOLS)/prometheus $(TOOLS)/aws-lambda-rie
 	go test -count=1 -tags $(TAGS),full -run 'MinIO|Prometheus' ./tests/e2e
 	go test -tags $(TAGS),full ./tests/simulation -seeds 200
-	go test -race -skip TestPrometheusSuite $$(go list ./shared/... | grep -Ev '/shared/(metrics|events)') ./tests/conformance
+	go test -race -skip '$(SLOW)' $$(go list ./shared/... | grep -Ev '/shared/(metrics|events)') ./tests/conformance
 
 lint:
 	go mod tidy -diff

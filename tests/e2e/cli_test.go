@@ -51,7 +51,7 @@ func TestFirstStartMakesAToken(t *testing.T) {
 		require.NotContains(t, p.Log(), token)
 		for _, line := range []string{
 			`"name":"gc-delay","value":"5m0s","source":"SILT_GC_DELAY"`, `"name":"memory","value":"1GiB","source":"--memory"`,
-			`"name":"query-timeout","value":"2m0s","source":"default"`, `"name":"cache","value":"256MiB","source":"1/4 of memory"`,
+			`"name":"query-timeout","value":"2m0s","source":"default"`, `"name":"cache","value":"245MiB","source":"1/3 of the heap that memory allows"`,
 		} {
 			require.Contains(t, p.Log(), line)
 		}

@@ -84,6 +84,7 @@ func (p *process) send(ctx context.Context, op, key string, request func(context
 	}
 	w.Wait(time.Duration(w.Int64N(int64(20 * time.Millisecond))))
 	fmt.Fprint(w.trace, op, key)
+	w.observe()
 	err := request(ctx)
 	w.observe()
 	if p.dead = p.dead || hazard(w.hazards.crash); p.dead {

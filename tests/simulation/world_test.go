@@ -49,8 +49,10 @@ type world struct {
 	store   *memstore.Store
 	faults  memstore.Faults
 	hazards hazards
-	gcDelay time.Duration
-	timing  maintain.Timing
+	// observed is when observe last ran, and changed the latest that what it finds can have happened.
+	observed, changed time.Time
+	gcDelay           time.Duration
+	timing            maintain.Timing
 
 	processes [4]*process
 	ledgers   []*ledger
@@ -203,6 +205,12 @@ func (l *ledger) entitled(now time.Time) int64 {
 
 // observe checks each HEAD that has changed.
 func (w *world) observe() {
+	// It runs around each request. After a lull, a change is a write that landed late,
+	// which the store applies only when it is next used.
+	if w.changed = w.Now(); w.changed.Sub(w.observed) > w.faults.LateBy {
+		w.changed = w.observed.Add(w.faults.LateBy)
+	}
+	w.observed = w.Now()
 	for _, l := range w.ledgers {
 		key := l.unit.Catalog(catalog.HeadName)
 		stored, ok := w.store.Peek(key)
@@ -265,7 +273,7 @@ func (w *world) observeLive(l *ledger, before *catalog.Head) {
 	}
 	for key := range l.live {
 		if !live[key] {
-			l.left[key] = w.Now()
+			l.left[key] = w.changed
 		}
 	}
 	l.live, w.count["most pages"] = live, max(w.count["most pages"], len(inventory.Pages))

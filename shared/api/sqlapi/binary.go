@@ -33,7 +33,8 @@ type parquetEncoder struct {
 }
 
 func startParquet(w io.Writer, columns []duck.Column, schema *arrow.Schema) (encoder, error) {
-	props := parquet.NewWriterProperties(parquet.WithCreatedBy("silt"), parquet.WithCompression(segment.Zstd()))
+	// Statistics would keep pointers into a record, whose memory DuckDB frees after each write.
+	props := parquet.NewWriterProperties(parquet.WithCreatedBy("silt"), parquet.WithCompression(segment.Zstd()), parquet.WithStats(false))
 	fields := schema.Fields()
 	for i, name := range distinctNames(columns) {
 		fields[i].Name = name

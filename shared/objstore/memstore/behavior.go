@@ -140,10 +140,8 @@ func (s *Store) wait(ctx context.Context, d time.Duration) error {
 	return s.host.Sleep(ctx, d)
 }
 
-func (s *Store) attempt(op Op, apply func() (int, error)) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now, faults := s.host.Now(), s.behavior.Faults
+// land applies the late writes that are due.
+func (s *Store) land(now time.Time) {
 	s.late = slices.DeleteFunc(s.late, func(w lateWrite) bool {
 		if w.due.After(now) {
 			return false
@@ -151,6 +149,13 @@ func (s *Store) attempt(op Op, apply func() (int, error)) (int, error) {
 		_, _ = w.apply() // Nobody waits for the answer any more.
 		return true
 	})
+}
+
+func (s *Store) attempt(op Op, apply func() (int, error)) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, faults := s.host.Now(), s.behavior.Faults
+	s.land(now)
 	s.usage.Requests[op]++
 	writes := op == Put || op == Delete
 	switch {

@@ -126,6 +126,7 @@ func (s *Store) Delete(ctx context.Context, keys []string) error {
 func (s *Store) Peek(key string) (data []byte, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.land(s.host.Now())
 	o, ok := s.objects[key]
 	return o.Data, ok
 }

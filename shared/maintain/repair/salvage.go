@@ -75,17 +75,25 @@ func salvage(segments []maintain.Segment, live, trashed map[string]bool, waiting
 		}
 		return !needed
 	})
+	// Only a job that has committed displaces an input that is still there. Of any other,
+	// a part may be all that was written, or all that is left.
+	displaced := map[string]bool{}
+	for _, j := range order {
+		for input := range j.inputs {
+			displaced[input] = displaced[input] || proven[j.name] || !there[input]
+		}
+	}
 	for _, j := range order {
 		for _, s := range j.segments {
-			if takers[s.Name] == 0 && !live[s.Name] && !trashed[s.Name] {
+			if !displaced[s.Name] && !live[s.Name] && !trashed[s.Name] {
 				if found.segments = append(found.segments, s); !proven[j.name] {
 					found.unproven++
 				}
 			}
 		}
 	}
-	for _, input := range slices.Sorted(maps.Keys(takers)) {
-		if name, err := inbox.ParseName(input); err == nil && takers[input] > 0 {
+	for _, input := range slices.Sorted(maps.Keys(displaced)) {
+		if name, err := inbox.ParseName(input); err == nil && displaced[input] {
 			found.folded = append(found.folded, inbox.Entry{Name: name})
 		}
 	}

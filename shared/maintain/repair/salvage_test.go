@@ -24,9 +24,9 @@ func TestSalvage(t *testing.T) {
 		"a fold that died, and the next":            {"A=ab B=abc", "", "B"},
 		"a loser across two winners":                {"A=ab B=abc C=cd", "", "AC"},
 		"a merge whose inputs are gone":             {"M=AB", "", "M"},
-		"a merge whose inputs are partly gone":      {"A=a M=AB", "", "M"},
+		"a merge in doubt displaces no input":       {"A=a M=AB", "", "AM"},
 		"a merge that may not have finished":        {"A=a B=b M=AB", "", "AB"},
-		"a fold that a merge shows to have won":     {"A=ab B=ab M=BC", "", "M"},
+		"a fold that a merge shows to have won":     {"A=ab B=ab M=BC", "", "BM"},
 		"rivals that cannot be told apart are kept": {"A=ab B=bc", "", "AB"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -148,7 +148,10 @@ func (m *mender) planHead(ctx context.Context, floor int64) error {
 		base.Floor = floor
 		found := salvage(m.segments, nil, nil, m.batches)
 		m.plan.step("rebuild %s from %d of the %d sound segments; the rest were replaced, or never committed", key, len(found.segments), len(m.segments))
-		m.warn(found)
+		// A segment can outlast the one that replaced it, and then nothing shows that it was.
+		if m.warn(found); found.unproven == 0 && len(found.segments) > 1 {
+			m.plan.loss("the proof that none of the %d segments of %s was replaced: if one was, its rows will count twice", len(found.segments), m.title)
+		}
 		change = found.adopt(m.Catalog, m.unit)
 		for _, f := range m.broken {
 			if root, _, _, _ := layout.Split(f.Key); root == layout.DataRoot {
